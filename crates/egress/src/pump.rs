@@ -1,9 +1,9 @@
 //! Moves bytes one way between two sockets.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
-use rustix::pipe::{PipeFlags, SpliceFlags};
+use skillcell_sandbox::os::Conduit;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
@@ -21,7 +21,7 @@ pub(crate) struct Pump<'a> {
     gate: Option<&'a Session>,
     /// Read, and not yet passed on.
     pub pending: Vec<u8>,
-    pipe: Option<(OwnedFd, OwnedFd)>,
+    pipe: Option<Conduit>,
 }
 
 impl<'a> Pump<'a> {
@@ -78,19 +78,17 @@ impl<'a> Pump<'a> {
         self.pending.drain(..count);
         if count >= SMALL_BYTES && self.pipe.is_none() {
             // Without a pipe, or with a small one, this is only slower.
-            self.pipe = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok();
-            let _ = self.pipe.as_ref().map(|(_, input)| rustix::pipe::fcntl_setpipe_size(input, PIPE_BYTES));
+            self.pipe = Conduit::new(PIPE_BYTES).ok();
         }
         Ok(count)
     }
 
-    async fn splice(&self, (output, input): &(OwnedFd, OwnedFd), most: usize) -> io::Result<usize> {
-        let splice = |from, to, count| Ok(rustix::pipe::splice(from, None, to, None, count, SpliceFlags::NONBLOCK)?);
-        let moved = self.from.async_io(Interest::READABLE, || splice(self.from.as_fd(), input.as_fd(), most)).await?;
+    async fn splice(&self, pipe: &Conduit, most: usize) -> io::Result<usize> {
+        let moved = self.from.async_io(Interest::READABLE, || pipe.fill(self.from.as_fd(), most)).await?;
         let mut left = moved;
         while left > 0 {
             self.pass_gate().await;
-            left -= self.to.async_io(Interest::WRITABLE, || splice(output.as_fd(), self.to.as_fd(), left)).await?;
+            left -= self.to.async_io(Interest::WRITABLE, || pipe.drain(self.to.as_fd(), left)).await?;
         }
         Ok(moved)
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 pub use skillcell_contract::folders::make_folder;
 pub use skillcell_contract::text::hex;
 use skillcell_contract::{Error, Result};
+pub use skillcell_sandbox::os::random_bytes;
 
 /// `$SKILLCELL_HOME`, or `skillcell` under the XDG data folder.
 pub fn default_home() -> Result<PathBuf> {
@@ -40,10 +41,4 @@ pub(crate) fn write_whole(
     // It is gone if it was renamed.
     let _ = std::fs::remove_file(&draft);
     placed
-}
-
-pub fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    rustix::rand::getrandom(&mut bytes[..], rustix::rand::GetRandomFlags::empty()).expect("Linux has random numbers");
-    bytes
 }

@@ -7,10 +7,10 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, XattrFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 use skillcell_contract::{Error, ErrorCode, Result};
-use skillcell_sandbox::Scratch;
+use skillcell_sandbox::{Scratch, os};
 
 /// A host file as it was when the call started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl Changes {
         }
         let mut write = |path: &Path| {
             make_folder(path.parent().unwrap_or(path), 0o777, made)?;
-            let draft = path.with_file_name(unique_name(".skillcell-")?);
+            let draft = path.with_file_name(unique_name(".skillcell-"));
             made.push((draft.clone(), AtFlags::empty()));
             write_draft(&mut scratch.open(path)?, &draft, path).map(|()| draft)
         };
@@ -115,8 +115,7 @@ impl Changes {
         };
         let pairs = || self.files.iter().zip(drafts);
         if let Some(((path, _), draft)) = pairs().find(|((path, original), _)| Stamp::at(path) != *original) {
-            let kept =
-                path.with_file_name(unique_name("skillcell-conflict-").map_err(|error| cannot_write(path, &error))?);
+            let kept = path.with_file_name(unique_name("skillcell-conflict-"));
             rename(draft, &kept)?;
             let message =
                 format!("{} changed on the host during the call, so no output was moved into place", path.display());
@@ -141,17 +140,13 @@ pub(crate) fn in_folder<T>(
     path: &Path,
     act: impl FnOnce(&OwnedFd, &std::ffi::OsStr) -> io::Result<T>,
 ) -> io::Result<T> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let folder =
-        rustix::fs::openat2(CWD, path.parent().unwrap_or(path), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let folder = os::open_without_links(path.parent().unwrap_or(path), os::LOOK_UP | OFlags::DIRECTORY)?;
     act(&folder, path.file_name().unwrap_or_default())
 }
 
 /// A name that nothing else in a folder has.
-pub(crate) fn unique_name(prefix: &str) -> io::Result<String> {
-    let mut random = [0; 6];
-    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-    Ok(random.iter().fold(prefix.to_owned(), |name, byte| format!("{name}{byte:02x}")))
+pub(crate) fn unique_name(prefix: &str) -> String {
+    format!("{prefix}{}", skillcell_contract::text::hex(&os::random_bytes::<6>()))
 }
 
 fn make_folder(path: &Path, mode: u32, made: &mut Vec<(PathBuf, AtFlags)>) -> io::Result<()> {

@@ -124,7 +124,7 @@ fn move_all_aside(paths: Vec<PathBuf>, violations: &mut Vec<Violation>) -> Resul
     for path in paths.iter().filter(|path| path.symlink_metadata().is_ok()) {
         let attempt = || {
             // Not a suffix on the name, which could be too long or still match.
-            let aside = unique_name(ASIDE)?;
+            let aside = unique_name(ASIDE);
             in_folder(path, |folder, name| Ok(rustix::fs::renameat(folder, name, folder, &aside)?))?;
             Ok(path.with_file_name(aside).display().to_string())
         };

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::OFlags;
 use serde_json::json;
 use skillcell_contract::{Error, ErrorCode, Result, RuntimeKind, Stamp, text};
 use skillcell_policy::Scope;
@@ -104,8 +104,8 @@ fn remove_loaders(arguments: &mut Vec<OsString>) {
 
 /// The text, or what is wrong with the file. Follows no link, which could have come to lead out of the skill.
 fn read(path: &Path) -> Result<std::result::Result<String, String>> {
-    let (flags, mut bytes) = (OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Vec::new());
-    let file = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(io::Error::from);
+    let mut bytes = Vec::new();
+    let file = skillcell_sandbox::os::open_without_links(path, OFlags::RDONLY | OFlags::NONBLOCK);
     match file.and_then(|file| File::from(file).take(MAX_BYTES).read_to_end(&mut bytes)) {
         Ok(_) => Ok(text::decode(&bytes).map(Into::into)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {

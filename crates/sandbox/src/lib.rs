@@ -21,6 +21,7 @@ mod inside;
 mod landlock;
 mod layer;
 mod observe;
+pub mod os;
 mod outside;
 mod plan;
 mod resolve;

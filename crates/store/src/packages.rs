@@ -204,7 +204,7 @@ pub(crate) fn missing(subject: &str) -> Error {
 
 fn sync_tree(path: &Path, file_count: usize) -> io::Result<()> {
     if file_count > FEW_FILES {
-        return Ok(rustix::fs::syncfs(File::open(path)?)?);
+        return skillcell_sandbox::os::sync_file_system(path);
     }
     if path.is_symlink() {
         return Ok(());

@@ -1,20 +1,18 @@
 //! Lets a server know before each call, for the price of one `read`, that a package is still as it was checked.
 
 use std::collections::HashSet;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use skillcell_contract::{Contract, Result};
+use skillcell_sandbox::os::Changes;
 
 use crate::{PackageId, Shelf, Store};
 
 #[derive(Default)]
 pub(crate) struct Vigil {
-    /// The kernel queues an event before the change returns to whoever made it.
-    events: OnceLock<Option<OwnedFd>>,
+    events: OnceLock<Option<Changes>>,
     state: Mutex<State>,
 }
 
@@ -26,14 +24,13 @@ struct State {
 }
 
 impl Vigil {
-    fn events(&self) -> Option<&OwnedFd> {
-        self.events.get_or_init(|| inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()).as_ref()
+    fn events(&self) -> Option<&Changes> {
+        self.events.get_or_init(|| Changes::new().ok()).as_ref()
     }
 
     fn catch_up(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut buffer = [0; 4096];
-        while self.events().is_some_and(|events| rustix::io::read(events, &mut buffer).is_ok()) {
+        while self.events().is_some_and(Changes::take) {
             state.sound.clear();
             state.upsets += 1;
         }
@@ -41,10 +38,7 @@ impl Vigil {
     }
 
     fn watch(&self, folder: &Path) -> bool {
-        let of_itself = WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF | WatchFlags::ATTRIB;
-        let inside =
-            WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-        self.events().is_some_and(|events| inotify::add_watch(events, folder, of_itself | inside).is_ok())
+        self.events().is_some_and(|events| events.watch(folder).is_ok())
     }
 }
 

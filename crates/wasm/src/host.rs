@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use rustix::fs::PROC_SUPER_MAGIC;
+use skillcell_sandbox::os::is_in_proc;
 use tokio::runtime::Runtime;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Error, ResourceLimiter, Result, Store, WasmBacktrace, ensure};
@@ -120,7 +120,7 @@ impl State {
             Descriptor::File(file) => &file.file,
             Descriptor::Dir(folder) => &folder.dir,
         };
-        ensure!(rustix::fs::fstatfs(file)?.f_type != PROC_SUPER_MAGIC, "a module may not open /proc");
+        ensure!(!is_in_proc(file)?, "a module may not open /proc");
         Ok(())
     }
 }

@@ -6,8 +6,9 @@
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags, StatVfsMountFlags, StatxFlags};
+use rustix::fs::{Access, Mode, OFlags, StatVfsMountFlags};
 use rustix::io::Errno;
+use skillcell_sandbox::os::mount_of;
 
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
@@ -82,8 +83,7 @@ impl Paths {
 pub(crate) fn explain_io_error(located: &[String]) -> Option<Errno> {
     let mounts = located.iter().filter_map(|path| {
         let path = Path::new("/").join(path);
-        let stat = |path| rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok();
-        let (nearest, mount) = path.ancestors().find_map(|path| Some((path, stat(path)?.stx_mnt_id)))?;
+        let (nearest, mount) = path.ancestors().find_map(|path| Some((path, mount_of(path)?)))?;
         Some((mount, rustix::fs::statvfs(nearest).ok()?.f_flag.contains(StatVfsMountFlags::RDONLY)))
     });
     match mounts.collect::<Vec<_>>()[..] {

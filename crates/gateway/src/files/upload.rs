@@ -7,9 +7,10 @@ use std::path::PathBuf;
 
 use rustix::io::Errno;
 use skillcell_contract::{PathAccess, Result};
+use skillcell_sandbox::os::path_of;
 
 use super::Workspace;
-use super::workspace::{Entry, failed, through};
+use super::workspace::{Entry, failed};
 use crate::util::{invalid, random_id};
 
 /// Drafts count against the quota, so measuring again this often keeps parallel uploads within it.
@@ -33,7 +34,7 @@ impl Upload {
             return Err(invalid("the path names a folder").with_hint("End it with the file's name."));
         }
         let existing =
-            workspace.parent(&path, false).and_then(|(folder, name)| through(&folder).join(name).symlink_metadata());
+            workspace.parent(&path, false).and_then(|(folder, name)| path_of(&folder).join(name).symlink_metadata());
         let existing = existing.ok();
         if existing.as_ref().is_some_and(|existing| existing.is_dir()) {
             return Err(failed(name, &Errno::ISDIR.into()));
@@ -45,7 +46,7 @@ impl Upload {
             return Err(workspace.full());
         }
         let (folder, _) = workspace.parent(&path, true).map_err(|error| failed(name, &error))?;
-        let draft = through(&folder).join(format!(".skillcell-upload-{}", random_id()));
+        let draft = path_of(&folder).join(format!(".skillcell-upload-{}", random_id()));
         let file = File::create_new(&draft).map_err(|error| failed(name, &error))?;
         let upload = Self { workspace, path, folder, draft: (draft, file), replaces, room, unmeasured: 0 };
         if let Some(existing) = existing {
@@ -76,7 +77,7 @@ impl Upload {
         let finish = || {
             // Or a crash could leave neither version.
             self.replaces.map_or(Ok(()), |_| file.sync_data())?;
-            std::fs::rename(draft, through(&self.folder).join(self.path.file_name().unwrap_or_default()))?;
+            std::fs::rename(draft, path_of(&self.folder).join(self.path.file_name().unwrap_or_default()))?;
             file.metadata()
         };
         let file = finish().map_err(|error| failed(&self.path.to_string_lossy(), &error))?;

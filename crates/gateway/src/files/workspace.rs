@@ -3,14 +3,15 @@
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 use serde::Serialize;
 use skillcell_contract::{Error, ErrorCode, PathAccess, Result, text};
 use skillcell_policy::Surroundings;
+use skillcell_sandbox::os::{LOOK_UP, open_beneath, path_of};
 
 use super::OUTPUTS;
 use crate::util::{invalid, not_found, timestamp};
@@ -42,7 +43,7 @@ impl Entry {
 
 impl Workspace {
     pub(super) fn open(path: &Path, local: Option<Surroundings>, quota_bytes: u64) -> Result<Self> {
-        let root = rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+        let root = rustix::fs::open(path, LOOK_UP | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let root = root.map_err(|error| Error::unexpected("open the workspace", error))?;
         Ok(Self { path: path.to_owned(), root, local, quota_bytes })
     }
@@ -53,7 +54,7 @@ impl Workspace {
         if path.starts_with("~") {
             return Err(outside());
         }
-        match self.beneath(&path, OFlags::PATH) {
+        match self.beneath(&path, LOOK_UP) {
             Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
                 Err(failed(name, &error))
             }
@@ -86,7 +87,7 @@ impl Workspace {
         let path = self.allowed(name, PathAccess::Write)?;
         let delete = || {
             let (folder, name) = self.parent(&path, false)?;
-            let target = through(&folder).join(name);
+            let target = path_of(&folder).join(name);
             std::fs::remove_file(&target).or_else(|error| match error.kind() {
                 ErrorKind::IsADirectory if self.local.is_some() => std::fs::remove_dir(&target),
                 ErrorKind::IsADirectory => std::fs::remove_dir_all(&target),
@@ -123,7 +124,7 @@ impl Workspace {
 
     /// Moves a folder of the server's own to `outputs/ENTRY`. A file or link called `outputs` is renamed first.
     pub(super) fn adopt(&self, source: &Path, entry: &str) -> Result<()> {
-        let (name, outputs) = (&format!("{OUTPUTS}/{entry}"), through(&self.root).join(OUTPUTS));
+        let (name, outputs) = (&format!("{OUTPUTS}/{entry}"), path_of(&self.root).join(OUTPUTS));
         if outputs.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
             // If this fails, so does the move.
             let _ = std::fs::rename(&outputs, outputs.with_extension(entry));
@@ -151,14 +152,13 @@ impl Workspace {
     }
 
     fn beneath(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-        let (path, resolve) = (Path::new(".").join(path), ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS);
-        Ok(rustix::fs::openat2(&self.root, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve)?)
+        open_beneath(&self.root, path, flags)
     }
 
     /// The folder that holds `path`, and its name there.
     pub(super) fn parent<'a>(&self, path: &'a Path, create: bool) -> io::Result<(OwnedFd, &'a OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::ISDIR)?;
-        let open = || self.beneath(parent, OFlags::PATH | OFlags::DIRECTORY);
+        let open = || self.beneath(parent, LOOK_UP | OFlags::DIRECTORY);
         let folder = open().or_else(|error| {
             if !create || error.kind() != ErrorKind::NotFound {
                 return Err(error);
@@ -176,8 +176,8 @@ impl Workspace {
     fn walk(&self, top: PathBuf, mut visit: impl FnMut(&Path, &Metadata)) -> io::Result<bool> {
         let (mut pending, mut seen) = (std::collections::VecDeque::from([top]), 0);
         while let Some(folder) = pending.pop_front() {
-            let opened = self.beneath(&folder, OFlags::PATH | OFlags::DIRECTORY);
-            let entries = match opened.and_then(|opened| through(&opened).read_dir()) {
+            let opened = self.beneath(&folder, LOOK_UP | OFlags::DIRECTORY);
+            let entries = match opened.and_then(|opened| path_of(&opened).read_dir()) {
                 Err(error) if seen > 0 && (self.is_local() || error.kind() == ErrorKind::NotFound) => continue,
                 entries => entries?,
             };
@@ -195,11 +195,6 @@ impl Workspace {
         }
         Ok(true)
     }
-}
-
-/// A path to an open folder, for the standard library's functions.
-pub(super) fn through(folder: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
 }
 
 fn relative(name: &str) -> Result<PathBuf> {

@@ -57,10 +57,7 @@ pub(super) async fn accept(listener: TcpListener, router: Router, client_timeout
         };
         // These fail only on a connection that is already lost. The second drops a client that stops reading.
         let _ = stream.set_nodelay(true);
-        let _ = rustix::net::sockopt::set_tcp_user_timeout(
-            &stream,
-            client_timeout.as_millis().min(i32::MAX as u128) as u32,
-        );
+        let _ = skillcell_sandbox::os::drop_when_stalled(&stream, client_timeout);
         let serving = serve(stream, http.clone(), router.clone(), stopping.subscribe());
         tokio::spawn(async move {
             serving.await;

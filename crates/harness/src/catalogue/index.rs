@@ -91,7 +91,7 @@ pub(super) struct Index {
 impl Index {
     pub fn new(home: &Path, served: &Served) -> Self {
         // Another build may read the same files differently.
-        let program = hash(Stamp::at("/proc/self/exe".as_ref()));
+        let program = hash(Stamp::at(skillcell_sandbox::os::OWN_PROGRAM.as_ref()));
         Self {
             file: home.join(format!("cache/catalogues/{:016x}.jsonl", hash(served))),
             header: format!("{{\"format\":{FORMAT_VERSION},\"program\":\"{program:016x}\"}}\n"),

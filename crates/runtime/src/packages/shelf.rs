@@ -78,7 +78,7 @@ pub(super) fn read_record(folder: &Path) -> Option<Record> {
 
 /// The record must not reach the disk ahead of what it vouches for. Half of one does not parse.
 pub(super) fn seal(folder: &Path, record: &Record) -> io::Result<()> {
-    rustix::fs::syncfs(File::open(folder)?)?;
+    skillcell_sandbox::os::sync_file_system(folder)?;
     fs::write(folder.join(RECORD), serde_json::to_vec_pretty(record)?)
 }
 

@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, CWD, StatxFlags};
 use serde_json::json;
 use skillcell_contract::{PathAccess, Program, Protocol, RuntimeKind};
 use skillcell_policy::Scope;
+use skillcell_sandbox::os::identity;
 use skillcell_sandbox::{Node, OWN_FOLDER, Plan, Style, View};
 
 use crate::Launch;
@@ -115,18 +115,11 @@ fn is_steered(launch: &Launch) -> bool {
 /// Of the host's files in `view`, and of the entry point, which a warm program has read already.
 pub(super) fn stamps(scope: &Scope<'_>, view: &View) -> Vec<Stamp> {
     let nodes = view.iter().filter_map(|(path, node)| match node {
-        Node::Host { .. } => Some(stamp(path, false)),
+        Node::Host { .. } => Some(identity(path, false)),
         // No mount keeps these inodes, so their numbers may be given out again.
-        Node::Hidden { .. } | Node::Pinned => Some(stamp(path, true)),
+        Node::Hidden { .. } | Node::Pinned => Some(identity(path, true)),
         _ => None,
     });
     let entry_point: Option<PathBuf> = scope.contract.program.entry_point().map(|name| scope.skill_folder.join(name));
-    nodes.chain(entry_point.map(|path| stamp(&path, true))).collect()
-}
-
-fn stamp(path: &Path, with_changes: bool) -> Stamp {
-    let wanted = StatxFlags::INO | if with_changes { StatxFlags::CTIME } else { StatxFlags::BTIME };
-    let file = rustix::fs::statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, wanted).ok()?;
-    let time = if with_changes { file.stx_ctime } else { file.stx_btime };
-    Some([file.stx_dev_major.into(), file.stx_dev_minor.into(), file.stx_ino, time.tv_sec as u64, time.tv_nsec.into()])
+    nodes.chain(entry_point.map(|path| identity(&path, true))).collect()
 }

@@ -25,7 +25,7 @@ pub(super) struct Claim {
 
 impl Budget {
     pub fn new(limit: Option<u64>) -> Arc<Self> {
-        let limit = limit.unwrap_or_else(|| MAX_DEFAULT_BYTES.min(machine_bytes() / 8));
+        let limit = limit.unwrap_or_else(|| MAX_DEFAULT_BYTES.min(skillcell_sandbox::os::memory_bytes() / 8));
         Arc::new(Self { limit, bytes: 0.into(), cells: 0.into() })
     }
 
@@ -53,11 +53,4 @@ impl Drop for Claim {
         self.resize(0);
         self.budget.cells.fetch_sub(1, Relaxed);
     }
-}
-
-/// Or the container's.
-fn machine_bytes() -> u64 {
-    let machine = rustix::system::sysinfo();
-    let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
-    (machine.totalram * u64::from(machine.mem_unit)).min(container.unwrap_or(u64::MAX))
 }

@@ -1,6 +1,6 @@
 //! MCP on standard input and output.
 //!
-//! Idle threads wait in one `epoll` set. The one that is woken reads a request, hands the input back to the set and
+//! Idle threads wait in one set. The one that is woken reads a request, hands the input back to the set and
 //! runs the request itself, so no thread wakes another on the way to a reply.
 
 mod input;
@@ -8,16 +8,12 @@ mod output;
 
 use std::collections::VecDeque;
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::io::Errno;
 use skillcell_contract::{Error, Result};
+use skillcell_sandbox::os::{Wakeup, Wakeups};
 
 use super::dispatch::{Step, Work};
 use super::message::{Fault, Message};
@@ -32,8 +28,6 @@ const GRACE: Duration = Duration::from_millis(1500);
 /// For the last replies to reach a client that may no longer read.
 const LAST_WRITES: Duration = Duration::from_secs(3);
 const MAX_IDLE_THREADS: usize = 16;
-const INPUT: u64 = 0;
-const QUEUE: u64 = 1;
 
 enum Stop {
     Disconnected,
@@ -72,13 +66,10 @@ struct Pool {
     origin: Arc<Origin>,
     output: Arc<Output>,
     stop: mpsc::Sender<Stop>,
-    epoll: OwnedFd,
-    /// Readable when the input is.
-    gauge: OwnedFd,
+    wakeups: Wakeups,
     lines: Mutex<Lines>,
-    /// Requests that were read together with another, and a semaphore that counts them.
+    /// Requests that were read together with another. Each has a token in `wakeups`.
     queue: Mutex<VecDeque<Box<Work>>>,
-    queued: OwnedFd,
     idle: AtomicUsize,
 }
 
@@ -89,23 +80,9 @@ impl Pool {
         output: Arc<Output>,
         stop: mpsc::Sender<Stop>,
     ) -> io::Result<Arc<Self>> {
-        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        let watch = |gauge: &OwnedFd| {
-            epoll::add(&epoll, gauge, EventData::new_u64(INPUT), EventFlags::IN | EventFlags::ONESHOT)
-        };
-        let mut gauge = rustix::io::fcntl_dupfd_cloexec(io::stdin(), 3)?;
-        match watch(&gauge) {
-            // A file cannot be watched, and is always ready.
-            Err(Errno::PERM) => {
-                gauge = eventfd(1, EventfdFlags::CLOEXEC)?;
-                watch(&gauge)?;
-            }
-            watched => watched?,
-        }
-        let queued = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK | EventfdFlags::SEMAPHORE)?;
-        epoll::add(&epoll, &queued, EventData::new_u64(QUEUE), EventFlags::IN)?;
+        let wakeups = Wakeups::new(io::stdin())?;
         let (lines, queue, idle) = Default::default();
-        Ok(Arc::new(Self { server, origin, output, stop, epoll, gauge, lines, queue, queued, idle }))
+        Ok(Arc::new(Self { server, origin, output, stop, wakeups, lines, queue, idle }))
     }
 
     fn add_thread(self: &Arc<Self>) -> io::Result<()> {
@@ -136,12 +113,10 @@ impl Pool {
     }
 
     fn next(&self) -> io::Result<Option<Box<Work>>> {
-        let mut events = [MaybeUninit::uninit()];
-        match epoll::wait(&self.epoll, &mut events, None) {
-            Ok(([event], _)) if event.data.u64() == INPUT => self.read(),
-            Ok(_) => Ok(rustix::io::read(&self.queued, &mut [0; 8]).ok().and_then(|_| lock(&self.queue).pop_front())),
-            Err(Errno::INTR) => Ok(None),
-            Err(error) => Err(error.into()),
+        match self.wakeups.wait()? {
+            Some(Wakeup::Input) => self.read(),
+            Some(Wakeup::Token) => Ok(lock(&self.queue).pop_front()),
+            None => Ok(None),
         }
     }
 
@@ -155,14 +130,13 @@ impl Pool {
                 Step::Run(work) if mine.is_none() => mine = Some(work),
                 Step::Run(work) => {
                     lock(&self.queue).push_back(work);
-                    // It only fails when the counter is full.
-                    let _ = rustix::io::write(&self.queued, &1u64.to_ne_bytes());
+                    self.wakeups.add_token();
                 }
                 Step::Accepted | Step::Subscribed => {}
             }
         })?;
         if is_open {
-            epoll::modify(&self.epoll, &self.gauge, EventData::new_u64(INPUT), EventFlags::IN | EventFlags::ONESHOT)?;
+            self.wakeups.hand_back_input()?;
         } else {
             let _ = self.stop.send(Stop::Disconnected);
         }
