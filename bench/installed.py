@@ -5,12 +5,13 @@ The skill is the static C echo, so that nothing hides the cost. The large ones a
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from dataclasses import replace
 from typing import Iterator
 
-from measure import Effort, Row, Timed, latencies, timed_tool
+from measure import Effort, Row, Timed, check, latencies, timed_tool
 from one_call import timed_run
 from servers import start
 from stage import Stage
@@ -18,6 +19,7 @@ from stage import Stage
 LARGE_BYTES = 100_000_000
 BATCH = 500
 MOST_GROWTH = 1.2
+MOST_SEARCH_MS = 50
 
 
 def seconds_of(stage: Stage, *arguments: str) -> float:
@@ -51,6 +53,26 @@ def alone(case: str, seconds: float) -> Row:
     return Row(case, "", f"{seconds * 1000:.0f} ms", "", "", "", True)
 
 
+def timed_search(stage: Stage) -> Timed:
+    """Every skill but `echo` has the word `other`, and all have `runs`, so all are scored."""
+
+    def search(number: int) -> float:
+        name, started = f"other-{number % 999}", time.perf_counter()
+        found = stage.run([stage.skillcell, "search", "--json", "runs", name])
+        elapsed = (time.perf_counter() - started) * 1000
+        check(json.loads(found)[0]["name"], name)
+        return elapsed
+
+    return search
+
+
+def searches(few: Stage, many: Stage, effort: Effort) -> Iterator[Row]:
+    yield alone("The first `search` of 10,000 new skills", seconds_of(many, "search", "echo"))
+    ours, theirs = latencies([timed_search(many), timed_search(few)], effort.rounds)
+    row = growth("`search`, of 10,000 installed", "Of 1,000", ours, theirs)
+    yield replace(row, target=f"at most {MOST_SEARCH_MS} ms", holds=ours <= MOST_SEARCH_MS)
+
+
 def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
     few, many = filled(stage, 1_000), filled(stage, 10_000)
     large, installs = {"large-20": 20, "large-5000": 5_000}, []
@@ -75,7 +97,9 @@ def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
         plain, ours = latencies([timed_tool(session, name) for name in ("echo", "large-5000")], effort.rounds)
     yield growth("Served, 100 MB in 5,000 files", "The plain skill", ours, plain)
 
+    yield from searches(few, many, effort)
     yield alone("`install`, among 10,000", seconds_of(many, "install", str(many.skill("new", "echo/echo.py").folder)))
+    yield alone("The first `search` after that", seconds_of(many, "search", "echo"))
     for count, seconds in zip(large.values(), installs):
         yield alone(f"`install`, 100 MB in {count:,} files", seconds)
     yield alone("`list`, 10,000", seconds_of(many, "list"))

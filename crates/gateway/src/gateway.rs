@@ -45,7 +45,7 @@ impl Default for Options {
 pub struct Invocation<'a> {
     pub cancel: Option<&'a Arc<Cancel>>,
     /// Gets each line of the skill's log, which is printed too. It must not block.
-    pub on_log: Option<&'a dyn Fn(&LogLine)>,
+    pub on_log: Option<&'a (dyn Fn(&LogLine) + Sync)>,
     pub idempotency_key: Option<&'a str>,
 }
 

@@ -18,12 +18,12 @@ use crate::{Catalogue, Harness, Listing, Meta, Reply, Skill, remote, scopes};
 const LONG_CALL: Duration = Duration::from_millis(1);
 
 /// Gets the name of the skill that asks, which may be a fallback, and what it asks for.
-pub type Approve<'a> = dyn Fn(&str, &[Need]) -> Result<bool> + 'a;
+pub type Approve<'a> = dyn Fn(&str, &[Need]) -> Result<bool> + Sync + 'a;
 
 /// Gets a skill that is about to run, which may be a fallback, with its input and its grants.
-pub type Screen<'a> = dyn Fn(&Contract, &Value, &Grants) -> Result<()> + 'a;
+pub type Screen<'a> = dyn Fn(&Contract, &Value, &Grants) -> Result<()> + Sync + 'a;
 
-/// Who calls, and on what terms.
+/// Who calls, and on what terms. A workflow's steps share it between threads.
 pub struct Call<'a> {
     /// As the audit log will name them.
     pub caller: &'a str,
@@ -38,9 +38,9 @@ pub struct Call<'a> {
     pub timeout: Option<Duration>,
     pub cancel: Option<&'a Cancel>,
     /// Whether a cancellation is the server's doing, not the caller's.
-    pub is_shutting_down: &'a dyn Fn() -> bool,
+    pub is_shutting_down: &'a (dyn Fn() -> bool + Sync),
     /// Gets each line of the skill's log as it comes. It must not block, since the call's limits wait for it.
-    pub on_log: &'a dyn Fn(&Meta, &LogLine),
+    pub on_log: &'a (dyn Fn(&Meta, &LogLine) + Sync),
     /// What the caller holds. `None` is the local user, who holds everything.
     pub scopes: Option<&'a [String]>,
     /// For the whole call: the queue, retries and the fallback.

@@ -51,6 +51,7 @@ use server::Server;
 
 pub use call::{Approve, Call, Screen};
 pub use catalogue::{Catalogue, Effects, Listing, Served};
+pub use catalogue::{Fit, Found, Intent, Suggestions};
 pub use grants::Granted;
 pub use home::default_home;
 pub use limits::Limits;

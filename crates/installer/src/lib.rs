@@ -48,7 +48,7 @@ pub struct Installer<'a> {
     options: Options,
     /// Gets every plan that takes approval, before any of it happens.
     pub confirm: &'a dyn Fn(&Plan) -> Result<bool>,
-    pub on_log: &'a dyn Fn(&Meta, &LogLine),
+    pub on_log: &'a (dyn Fn(&Meta, &LogLine) + Sync),
     project: Option<Project>,
     opened: RefCell<HashMap<String, Rc<Registry>>>,
     /// The names of packages that were put in the store, and are not installed yet.

@@ -50,6 +50,8 @@ pub enum Command {
     Uninstall(crate::install::UninstallArguments),
     /// List the skills that can be run by name
     List(crate::list::ListArguments),
+    /// Find the skills that suit some words, the best first
+    Search(crate::search::SearchArguments),
     /// Check installed skills, or a package, against their signatures
     Verify(crate::list::VerifyArguments),
     /// Make a signed package of a skill

@@ -16,6 +16,7 @@ mod publish;
 mod registry;
 mod registry_serve;
 mod run;
+mod search;
 mod secret;
 mod serve;
 mod token;
@@ -59,6 +60,7 @@ fn main() -> ExitCode {
         Command::Rollback(arguments) => Ok(install::rollback(&harness, &arguments)),
         Command::Uninstall(arguments) => Ok(install::uninstall(&harness, &arguments)),
         Command::List(arguments) => Ok(list::list(&harness, &arguments)),
+        Command::Search(arguments) => Ok(search::main(&harness, &arguments)),
         Command::Verify(arguments) => Ok(list::verify(&harness, &arguments)),
         Command::Pack(arguments) => Ok(publish::pack(&harness, &arguments)),
         Command::Publish(arguments) => Ok(publish::publish(&harness, &arguments)),

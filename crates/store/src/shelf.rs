@@ -137,7 +137,7 @@ impl Shelf {
         self.folder.join("skills")
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    pub fn file(&self, name: &str) -> PathBuf {
         self.records_folder().join(format!("{name}.json"))
     }
 

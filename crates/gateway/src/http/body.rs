@@ -75,6 +75,14 @@ impl Held {
     pub fn parse(&mut self) -> Result<serde_json::Value, Error> {
         json::read_input(std::mem::take(&mut self.bytes).as_slice())
     }
+
+    /// `what` completes "the body is not ".
+    pub fn parse_as<T: serde::de::DeserializeOwned>(&mut self, what: &str) -> Result<T, Error> {
+        let unfit = |error: serde_json::Error| {
+            invalid(format!("the body is not {what}: {}", text::shorten(&error.to_string(), 300)))
+        };
+        serde_json::from_value(self.parse()?).map_err(unfit)
+    }
 }
 
 impl Default for Budget {

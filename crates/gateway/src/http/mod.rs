@@ -6,6 +6,7 @@ mod connections;
 mod files;
 mod gate;
 mod hosts;
+mod intent;
 mod jobs;
 mod openapi;
 mod pages;
@@ -107,6 +108,7 @@ fn router(server: &Arc<Server>) -> Router {
         .route("/v1/skills", get(skills::list))
         .route("/v1/skills/{skill}", get(skills::describe))
         .route("/v1/skills/{skill}/invoke", post(skills::invoke))
+        .route("/v1/intent", post(intent::suggest))
         .route("/v1/jobs", get(jobs::list).post(jobs::start))
         .route("/v1/jobs/{id}", get(jobs::poll))
         .route("/v1/jobs/{id}/cancel", post(jobs::cancel))

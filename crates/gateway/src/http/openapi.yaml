@@ -38,6 +38,52 @@ paths:
           description: The skill.
           content: {application/json: {schema: {$ref: "#/components/schemas/Skill"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/intent:
+    post:
+      operationId: findSkills
+      summary: Find the skills for a request
+      tags: [Catalogue]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                text: {type: string, description: "What is wanted, in English or Chinese."}
+                action: {type: string, description: "The same in a few words, such as `send_email`."}
+                arguments: {type: object, description: Tried on each skill's input schema.}
+                limit: {type: integer, minimum: 1, maximum: 100, default: 5}
+            example: {text: count the words in a file}
+      responses:
+        "200":
+          description: The best first. If none fits, `match` is null and `skills` is empty.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  match: {type: [string, "null"]}
+                  confidence: {type: number}
+                  skills:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        version: {type: string}
+                        description: {type: string}
+                        confidence: {type: number}
+                        arguments:
+                          type: object
+                          properties:
+                            valid: {type: boolean}
+                            missing: {type: array, items: {type: string}}
+                            unknown: {type: array, items: {type: string}}
+                            problem: {type: string}
+                      required: [name, version, description, confidence]
+                required: [match, confidence, skills]
+        default: {$ref: "#/components/responses/Failure"}
 
   /v1/jobs:
     post:

@@ -6,6 +6,7 @@ mod entry;
 mod index;
 mod installed;
 mod listing;
+mod ranking;
 mod search;
 mod tree;
 
@@ -21,6 +22,7 @@ use entry::Entry;
 use index::{Index, Record};
 pub use installed::Served;
 pub use listing::Listing;
+pub use ranking::{Fit, Found, Intent, Suggestions};
 use search::{Known, Place, search};
 
 use crate::{Call, Harness, Skill, bundled, scopes};
@@ -46,6 +48,8 @@ pub struct Catalogue {
     /// Installed skills that could not even be listed. A call to one is told why.
     refused: Vec<(Choice, Error)>,
     home: PathBuf,
+    /// For each listing. Made by the first search.
+    profiles: std::sync::OnceLock<Vec<ranking::Profile>>,
 }
 
 impl Catalogue {

@@ -1,5 +1,5 @@
-use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -77,12 +77,12 @@ impl Bench {
 
     /// The reply, and how many times a skill logged `ran`.
     pub fn count(&self, skill: &Skill, input: Value, call: Call<'_>) -> (Reply, u32) {
-        let runs = Cell::new(0);
+        let runs = AtomicU32::new(0);
         let on_log = |meta: &Meta, line: &LogLine| {
-            runs.set(runs.get() + u32::from(line.message == "ran"));
+            runs.fetch_add(u32::from(line.message == "ran"), Ordering::Relaxed);
             (call.on_log)(meta, line);
         };
-        (self.harness.call(skill, input, &Call { on_log: &on_log, ..call }), runs.get())
+        (self.harness.call(skill, input, &Call { on_log: &on_log, ..call }), runs.into_inner())
     }
 
     pub fn call(&self, skill: &Skill, caller: &str) -> Result<Value, Error> {
@@ -94,7 +94,8 @@ impl Bench {
         let cancel = Arc::new(Cancel::new().unwrap());
         let (harness, skill, work, flag) = (self.harness.clone(), skill.clone(), self.work.clone(), cancel.clone());
         let thread = std::thread::spawn(move || {
-            let on_log = |_: &Meta, _: &LogLine| _ = (announce.send(()), wait.recv());
+            let wait = std::sync::Mutex::new(wait);
+            let on_log = |_: &Meta, _: &LogLine| _ = (announce.send(()), wait.lock().unwrap().recv());
             let call = Call {
                 workspace: Some(&work),
                 cancel: Some(&flag),

@@ -35,6 +35,7 @@ mod outputs;
 mod packages;
 mod protocols;
 mod registries;
+mod search;
 mod secrets;
 mod server;
 mod store;

@@ -72,7 +72,8 @@ fn every_operation_exists_and_answers_as_described() {
         let path = template.replace("/v1/jobs/{id}", &job).replace("{skill}", "sample").replace("{path}", "notes");
         for (method, operation) in item.as_object().unwrap().iter().filter(|(key, _)| *key != "parameters") {
             let body = if operation["requestBody"].is_object() { r#"{"skill": "sample"}"# } else { "" };
-            let response = owner.send(&method.to_uppercase(), &path, body);
+            let example = operation.pointer("/requestBody/content/application~1json/example").map(Value::to_string);
+            let response = owner.send(&method.to_uppercase(), &path, example.as_deref().unwrap_or(body));
             // The bundled skill does not take that input.
             let status = if path.contains("git-diff-stats") { "default".into() } else { response.status.to_string() };
             assert!(operation["responses"][&status].is_object(), "{method} {path}: {}", response.text());
