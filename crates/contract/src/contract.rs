@@ -13,11 +13,12 @@ use crate::layouts::{self, Layout};
 use crate::manifest::{DeclaredProtocol, Manifest, SchemaSource, StdoutFormat};
 use crate::source::Source;
 use crate::{
-    About, Ceiling, Dependencies, EmbeddedFiles, Fallback, HealthCheck, Installed, PathAccess, Program, Result, Retry,
-    Runtime, RuntimeKind, Sandbox, Schema, Seal, SideEffects, SkillFiles, Template, binaries, health, terms, text,
+    ANY_PROGRAM, About, Ceiling, Dependencies, EmbeddedFiles, Fallback, HealthCheck, Installed, PathAccess, Program,
+    Result, Retry, Runtime, RuntimeKind, Sandbox, Schema, ScriptCall, Seal, SideEffects, SkillFiles, Template,
+    binaries, health, is_skill_md, script, terms, text,
 };
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Contract {
     pub name: String,
@@ -86,6 +87,11 @@ pub enum Protocol {
         arguments: Vec<Template>,
         json_output: bool,
     },
+    /// The input names a script, and the result is what that printed.
+    Script {
+        #[serde(skip)]
+        call: ScriptCall,
+    },
 }
 
 /// How a skill's reply tells a result from a failure.
@@ -140,11 +146,16 @@ impl Contract {
     }
 
     pub(crate) fn from_layout(layout: &mut Layout, load_schema: &LoadSchema<'_>) -> Result<Self> {
-        let manifest = Manifest::read(&mut layout.source)?;
+        let mut manifest = Manifest::read(&mut layout.source)?;
         let Layout { ref source, ref files, replies, python_takes_argument, env_as_secrets } = *layout;
         let version = check_identity(&manifest, source)?;
         check_sandbox(&manifest.sandbox, source)?;
-        let input_schema = load_schema(&manifest.input_schema, "/inputSchema", source, files)?;
+        let manifest_files = source.paths();
+        let is_only_instructions = is_skill_md(&manifest_files[0]);
+        let input_schema = match is_only_instructions {
+            true => script::INPUT.clone(),
+            false => load_schema(&manifest.input_schema, "/inputSchema", source, files)?,
+        };
         if !input_schema.root_is_object() {
             let problem = Problem::new("the input schema must describe an object", "Give its root `type: object`.");
             return Err(source.error("/inputSchema/type", problem));
@@ -155,6 +166,11 @@ impl Contract {
         let declared = manifest.runtime.as_deref().map(Runtime::parse).transpose();
         let declared = declared.map_err(|problem| source.error("/runtime", problem))?;
         let (program, runtime, mut protocol) = match &manifest.command {
+            _ if is_only_instructions => {
+                manifest.sandbox.allowed_commands.push(ANY_PROGRAM.into());
+                let (program, call) = (Program::Installed { name: "sh".into(), script: None }, ScriptCall::default());
+                (program, Runtime { kind: RuntimeKind::Shell, version: None }, Protocol::Script { call })
+            }
             Some(command) => read_command(command, &manifest, declared, &input_schema, source, files)?,
             None => read_entry_point(&manifest, declared, source, files)?,
         };
@@ -165,7 +181,10 @@ impl Contract {
                 RuntimeKind::Shell | RuntimeKind::Native | RuntimeKind::Wasm => Protocol::Stdio,
             };
         }
-        let dependencies = Dependencies::read(&manifest, source, files, &program, runtime.kind)?;
+        let dependencies = match is_only_instructions {
+            true => Dependencies::of_all_scripts(files),
+            false => Dependencies::read(&manifest, source, files, &program, runtime.kind)?,
+        };
         let runtime = Runtime { version: runtime.version.or(dependencies.python_version.clone()), ..runtime };
         let (permissions, requires_auth) = terms::access(&manifest, source)?;
         let contract = Self {
@@ -197,7 +216,7 @@ impl Contract {
             env_as_secrets,
             debug: manifest.debug,
             files: files.clone(),
-            manifest_files: source.paths(),
+            manifest_files,
             installed: None,
         };
         terms::check(&contract, source).and_then(|()| health::check(&contract, source)).map(|()| contract)

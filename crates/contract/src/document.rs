@@ -59,6 +59,11 @@ impl Document {
         Ok(document)
     }
 
+    /// One that stands for a file in another format.
+    pub fn made(path: PathBuf, value: Value) -> Self {
+        Self { path, value, text: String::new(), is_toml: false }
+    }
+
     fn parse_json(&self) -> Result<Value> {
         let value = serde_json::from_str(&self.text).map_err(|error| {
             let fix = "Correct the JSON here. It takes double quotes, and no comments or trailing commas.";

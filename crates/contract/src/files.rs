@@ -74,6 +74,18 @@ impl SkillFiles {
         Ok(bytes.into())
     }
 
+    /// The scripts in the skill's own folder and in `scripts`.
+    pub(crate) fn usual_scripts(&self) -> Vec<PathBuf> {
+        let inside = |folder: &'static str| {
+            let names = self.root().map(|root| crate::folders::names_in(&root.join(folder))).unwrap_or_default();
+            names.into_iter().map(move |name| Path::new(folder).join(name))
+        };
+        inside("")
+            .chain(inside("scripts"))
+            .filter(|path| crate::script::interpreter_by_extension(path).is_some())
+            .collect()
+    }
+
     pub(crate) fn display_path(&self, name: &Path) -> PathBuf {
         self.root().map_or_else(|| name.to_owned(), |root| root.join(name))
     }

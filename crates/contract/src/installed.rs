@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::{self, Deserializer};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Ceiling, Permission};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Installed {
     /// Where the skill came from. Its grants and environments belong to that, whatever its version.
     pub source: String,
@@ -23,8 +24,8 @@ pub struct Installed {
     pub widened: Vec<Permission>,
 }
 
-/// The signed package that a contract was read from.
-#[derive(Debug)]
+/// The package that a contract was read from.
+#[derive(Clone, Debug)]
 pub struct Seal {
     pub folder: PathBuf,
     pub digest: String,
@@ -32,7 +33,7 @@ pub struct Seal {
     /// Where it is installed, which may trust more publishers than the user does.
     pub shelf: PathBuf,
     /// A package is not deleted while this is locked.
-    pub in_use: File,
+    pub in_use: Arc<File>,
 }
 
 /// A package's `policy.json`.

@@ -26,7 +26,9 @@ mod range;
 mod runtime;
 mod saved;
 mod schema;
+mod script;
 mod secret;
+mod skill_md;
 mod source;
 mod stamp;
 mod terms;
@@ -51,7 +53,12 @@ pub use program::{Program, Shebang};
 pub use range::Range;
 pub use runtime::{Runtime, RuntimeKind};
 pub use schema::{Field, JsonTypes, PathAccess, PathValue, Schema};
+pub use script::{ANY_PROGRAM, ScriptCall};
 pub use secret::{Secret, SecretRequest};
+pub use skill_md::{
+    Reader, SKILL_MD, Shown, SkillMd, check_strictly, hidden_characters, is_skill_md, name_from, skill_md_in,
+    standard_description, standard_name,
+};
 pub use stamp::Stamp;
 pub use terms::{Fallback, Retry};
 pub use typed::read_settings;

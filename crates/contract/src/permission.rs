@@ -78,6 +78,7 @@ impl fmt::Display for Permission {
             Self::Write(path) => write!(f, "write {path}"),
             Self::ReadArgument(field) => write!(f, "read the paths passed as `{field}`"),
             Self::WriteArgument(field) => write!(f, "write the paths passed as `{field}`"),
+            Self::Command(name) if name == crate::ANY_PROGRAM => f.write_str("run the system's programs"),
             Self::Command(name) => write!(f, "run {name}"),
             Self::Env(name) => write!(f, "see the variable {name}"),
             Self::Net(host) if host.hosts == crate::Hosts::AnyPublic => write!(f, "reach any public host ({host})"),

@@ -26,6 +26,8 @@ pub struct Options {
     pub drain_timeout: Duration,
     /// What each remote caller's workspace may hold.
     pub quota_bytes: u64,
+    /// The most skills that are listed as one MCP tool each.
+    pub max_tools: usize,
 }
 
 impl Default for Options {
@@ -37,6 +39,7 @@ impl Default for Options {
             timeout: None,
             drain_timeout: Duration::from_secs(25),
             quota_bytes: 1 << 30,
+            max_tools: 100,
         }
     }
 }
@@ -232,9 +235,14 @@ pub(crate) fn find(catalogue: &Catalogue, caller: &Caller, name: &str) -> Result
         ErrorCode::SkillNotFound if caller.scopes.is_some() && error.hint.is_none() => {
             error.with_hint("A caller has only the skills whose `permissions` its token holds as scopes.")
         }
-        code if caller.remote && code != ErrorCode::SkillNotFound => {
-            Error::new(code, "the skill cannot be loaded").with_hint("`skillcell validate` on the server says why.")
-        }
-        _ => error,
+        _ => hide_cause(error, caller),
     })
+}
+
+/// Why a skill does not load may name the server's files.
+pub(crate) fn hide_cause(error: Error, caller: &Caller) -> Error {
+    if !caller.remote || error.code == ErrorCode::SkillNotFound {
+        return error;
+    }
+    Error::new(error.code, "the skill cannot be loaded").with_hint("`skillcell validate` on the server says why.")
 }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use skillcell_contract::{Contract, Error, ErrorCode, Protocol, Result, Secret, SideEffects, Violation};
-use skillcell_policy::{Grants, Need, Permit, Proposal, Surroundings};
+use skillcell_policy::{Grants, Need, Permit, Proposal, Surroundings, search_path};
 use skillcell_runtime::{LogLine, Outcome, Run, time_limit};
 
 use crate::course::Course;
 use crate::home::append_to;
 use crate::wait::past_deadline;
-use crate::{Granted, Skill};
+use crate::{Granted, Skill, scopes};
 
 /// A time limit may be rounded down by this much.
 const TIMER_STEP: Duration = Duration::from_millis(10);
@@ -22,8 +22,16 @@ pub(crate) fn has_effects(declared: &SideEffects, grants: &Grants) -> bool {
     declared.any() || !grants.write.is_empty() || grants.reach_network()
 }
 
+/// The skill, with the script that the input names as its program.
+pub(crate) fn script_of(skill: &Contract, input: &Value) -> Result<Contract> {
+    skill.for_script(input, &|name| search_path().iter().any(|folder| folder.join(name).is_file()))
+}
+
 impl Course<'_> {
     pub fn attempt(&mut self, skill: &Skill, input: Value, granted: &Granted) -> Result<Value> {
+        let script = || scopes::check_exec(self.call.scopes).and_then(|()| script_of(skill, &input)).map(Skill::new);
+        let script = skill.runs_scripts().then(script).transpose()?;
+        let skill = script.as_ref().unwrap_or(skill);
         let grants = granted.with(&self.call.grants);
         (self.call.screen)(skill, &input, &grants)?;
         let surroundings = self.harness.surroundings(self.call.workspace)?;
@@ -35,6 +43,7 @@ impl Course<'_> {
         }
         let left = left.filter(|left| *left < time_limit(skill, self.call.timeout));
 
+        let before = script.is_some().then(|| permit.snapshot()).transpose()?;
         self.runs += 1;
         let outcome = self.run(skill, &permit, &secrets, left.or(self.call.timeout));
         let is_repeatable = match &outcome {
@@ -48,6 +57,7 @@ impl Course<'_> {
 
         let (has_run, mut violations) = (outcome.is_ok(), Vec::new());
         let result = self.conclude(&permit, outcome, &mut violations);
+        self.reply.meta.changed = before.and_then(|before| before.changes(surroundings.folder()).ok());
         let earlier = &mut self.reply.meta.violations;
         violations.retain(|violation| !earlier.contains(violation));
         earlier.append(&mut violations);

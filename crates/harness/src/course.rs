@@ -49,10 +49,10 @@ impl<'a> Course<'a> {
             call.idempotency_key.map(|key| server.idempotency.claim(key, &skill.name, &input, call, self.deadline));
         let claim = match turn.transpose()? {
             Some(Turn::Again(first)) => {
-                let Meta { version, violations, fallback, files, .. } = first.meta.clone();
+                let Meta { version, violations, fallback, files, changed, .. } = first.meta.clone();
                 let meta = &mut self.reply.meta;
                 (meta.replayed, meta.version, meta.violations, meta.fallback) = (true, version, violations, fallback);
-                meta.files = files;
+                (meta.files, meta.changed) = (files, changed);
                 return first.outcome();
             }
             Some(Turn::First(claim)) => Some(claim),

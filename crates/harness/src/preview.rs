@@ -9,6 +9,7 @@ use skillcell_policy::{Need, Proposal, Surroundings};
 use skillcell_runtime::{Launch, time_limit};
 use skillcell_sandbox::{Access, Node, View, system_view};
 
+use crate::attempt::script_of;
 use crate::{Call, Harness};
 
 #[derive(Debug, Serialize)]
@@ -63,6 +64,9 @@ impl Harness {
     /// Takes a call up to the point of running it. Without `input`, shows what holds for every call.
     pub fn preview(&self, contract: &Contract, input: Option<Value>, call: &Call<'_>) -> Result<Preview> {
         let surroundings = Surroundings::new(call.workspace, &self.home)?;
+        let script = input.as_ref().filter(|_| contract.runs_scripts()).map(|input| script_of(contract, input));
+        let script = script.transpose()?;
+        let contract = script.as_ref().unwrap_or(contract);
         let granted = self.granted(contract)?;
         let grants = granted.with(&call.grants);
         let scope = match input {

@@ -6,7 +6,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use skillcell_contract::{Error, ErrorCode, Result, Violation};
-use skillcell_policy::NamedFile;
+use skillcell_policy::{Changes, NamedFile};
 use skillcell_runtime::Spent;
 
 pub struct Reply {
@@ -43,6 +43,9 @@ pub struct Meta {
     pub replayed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<FallbackUsed>,
+    /// Of a script's run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Changes>,
     /// Those in the result that the call made or was granted.
     #[serde(skip)]
     pub files: Vec<NamedFile>,

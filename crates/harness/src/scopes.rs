@@ -16,3 +16,11 @@ pub(crate) fn allow(held: Option<&[String]>, needed: &[String], requires_auth: b
 pub(crate) fn not_found(skill: &str) -> Error {
     Error::new(ErrorCode::SkillNotFound, format!("no skill is called `{}`", text::shorten(skill, 200)))
 }
+
+/// A script has no contract, and can be the caller's own code, with all that was granted to the skill.
+pub(crate) fn check_exec(held: Option<&[String]>) -> Result<(), Error> {
+    if allow(held, &["exec".into()], true) {
+        return Ok(());
+    }
+    Err(Error::new(ErrorCode::PermissionDenied, "running a skill's scripts takes a token with the scope `exec`"))
+}

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use skillcell_contract::{Error, ErrorCode, Permission, Result};
+use skillcell_contract::{Error, ErrorCode, Permission, Result, text};
 use skillcell_harness::Need;
 use skillcell_store::{Choice, Installation};
 
 use crate::fetch::Candidate;
 use crate::pending::Pending;
-use crate::{Installer, Plan, Step};
+use crate::review::Review;
+use crate::{Installer, Plan, Skipped, Step};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -23,21 +24,25 @@ impl Installer<'_> {
     pub(crate) fn apply(
         &self,
         candidates: &[Candidate],
+        skipped: Vec<Skipped>,
         purpose: Purpose,
         pin: impl FnOnce() -> Result<()>,
     ) -> Result<Plan> {
-        let (mut plan, mut all) =
-            (Plan { publishers: self.new_publishers(candidates)?, steps: Vec::new() }, Vec::new());
-        for Candidate { choice, left_out, .. } in candidates {
-            let pending = self.pending(choice)?;
-            plan.steps.push(Step { left_out: left_out.clone(), ..self.step(&pending, purpose)? });
+        let mut plan = Plan { publishers: self.new_publishers(candidates)?, skipped, steps: Vec::new() };
+        let (scratch, mut all) = (self.store().staging()?, Vec::new());
+        for Candidate { choice, left_out, own_name, .. } in candidates {
+            let pending = self.pending(choice, &scratch)?;
+            let mut step = Step { left_out: left_out.clone(), ..self.step(&pending, purpose)? };
+            step.warnings.extend(own_name.iter().map(|own| format!("its own name, {own}, is another skill's")));
+            plan.steps.push(step);
             all.push(pending);
         }
         if plan.takes_approval() && !(self.confirm)(&plan)? {
             let names = Vec::from_iter(
                 plan.steps.iter().filter(|it| it.changed || it.takes_approval).map(|it| it.name.as_str()),
             );
-            let message = format!("nothing was changed, for want of approval for {}", names.join(", "));
+            let message =
+                format!("nothing was changed, for want of approval for {}", text::shorten(&names.join(", "), 300));
             let error = Error::new(ErrorCode::PermissionDenied, message).with_remedy(["--yes"]);
             return Err(error.with_details(serde_json::json!({ "skills": plan.steps })));
         }
@@ -48,19 +53,17 @@ impl Installer<'_> {
         if !plan.publishers.is_empty() {
             self.shelf().accept(|accepted| accepted.publishers.extend(plan.publishers.clone()))?;
         }
-        for (pending, step) in all.iter().zip(&mut plan.steps) {
-            if !pending.needs.is_empty() {
-                self.harness.approve(&pending.contract, &pending.needs)?;
-            }
-            // Before the switch, so that a server that has not heard of it yet still finds what it replaces.
-            self.store().collect(&step.name)?;
-            // Until the lock is written, what it pins must stay.
-            let pinned = if self.project.is_some() { self.current(&step.name)? } else { None };
-            self.switch(&pending.choice, purpose, pinned.as_ref(), step)?;
-        }
+        self.harness.approve(all.iter().map(|pending| (&*pending.contract, &pending.needs[..])))?;
+        // Before the switch, so that a server that has not heard of it yet still finds what it replaces.
+        plan.steps.iter().try_for_each(|step| self.store().collect(&step.name))?;
+        // Until the lock is written, what it pins must stay.
+        let pinned = plan.steps.iter().filter(|_| self.project.is_some()).map(|step| self.current(&step.name));
+        let (pinned, choices) = (pinned.collect::<Result<Vec<_>>>()?, Vec::from_iter(all.iter().map(|it| &it.choice)));
+        self.switch(&choices, purpose, &pinned, &mut plan.steps)?;
         pin()?;
-        let mut in_project = all.iter().zip(&mut plan.steps).filter(|_| self.project.is_some());
-        in_project.try_for_each(|(pending, step)| self.switch(&pending.choice, purpose, None, step))?;
+        if self.project.is_some() {
+            self.switch(&choices, purpose, &[], &mut plan.steps)?;
+        }
         Ok(plan)
     }
 
@@ -79,7 +82,7 @@ impl Installer<'_> {
         Ok(new)
     }
 
-    fn step(&self, pending: &Pending, purpose: Purpose) -> Result<Step> {
+    fn step(&self, pending: &Pending<'_>, purpose: Purpose) -> Result<Step> {
         let Choice { name, installation: new, shelf, .. } = &pending.choice;
         let (record, current) = (shelf.record(name)?, self.current(name)?);
         self.check_clash(name, &record, new, purpose)?;
@@ -95,6 +98,8 @@ impl Installer<'_> {
         let widens = !was_approved && added.iter().any(|added| !matches!(added, Permission::ReadArgument(_)));
 
         let needs = &pending.needs;
+        let Review { warnings, hidden } =
+            if was_approved { Review::default() } else { Review::of(&pending.contract, self.store())? };
         let plain = |text: String| text.replacen(" ./", " ", 1).trim_end_matches(['/', '*']).to_owned();
         let shown: BTreeSet<String> = added.iter().map(|added| plain(added.to_string())).collect();
         let becomes_current = self.project.is_some() || purpose == Purpose::RollBack;
@@ -106,7 +111,11 @@ impl Installer<'_> {
             previous: previous.map(|previous| previous.version.clone()),
             digest: new.package.as_ref().map(|id| id.digest.clone()),
             publisher: new.package.as_ref().map(|id| id.publisher.clone()),
-            signer: new.package.as_ref().map(|id| self.store().describe_publisher(&id.publisher)),
+            signer: new
+                .package
+                .as_ref()
+                .filter(|_| !new.is_unsigned())
+                .map(|id| self.store().describe_publisher(&id.publisher)),
             source: new.origin.to_string(),
             attestation: new.attestation.clone(),
             removed: Permission::beyond(&held, &new.permissions).cloned().collect(),
@@ -116,7 +125,13 @@ impl Installer<'_> {
                 .map(Need::to_string)
                 .filter(|need| !shown.contains(&plain(need.clone())))
                 .collect(),
-            takes_approval: widens || !needs.is_empty(),
+            takes_approval: widens || !needs.is_empty() || !hidden.is_empty(),
+            provenance: new.provenance().cloned(),
+            is_new_content: previous.is_none_or(|previous| previous.package != new.package),
+            script_limits: Some((pending.contract.timeout_ms, pending.contract.memory_mb))
+                .filter(|_| pending.contract.runs_scripts()),
+            warnings,
+            hidden_characters: hidden,
             added,
             left_out: Vec::new(),
             granted: self.harness.granted(&pending.contract)?.added.iter().map(|flag| flag.join(" ")).collect(),

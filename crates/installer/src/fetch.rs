@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use semver::Version;
 use skillcell_contract::{Contract, Error, ErrorCode, Range, Result};
-use skillcell_harness::Skill;
+use skillcell_harness::{Skill, path_of};
 use skillcell_registry::{Registry, TARBALL};
 use skillcell_store::{
     Beside, Choice, Installation, LeftOut, Origin, Package, Project, Staging, is_archive, is_unpacked,
@@ -17,7 +17,9 @@ use crate::{Installer, invalid, not_found, parse, registries};
 pub(crate) struct Candidate {
     pub choice: Choice,
     pub left_out: Vec<LeftOut>,
-    _package: Option<Package>,
+    /// Its own name, if another skill had that.
+    pub own_name: Option<String>,
+    pub _package: Option<Package>,
 }
 
 /// Pre-releases count for a range that names one, and for a skill that has nothing else.
@@ -26,10 +28,13 @@ pub(crate) fn best<'v>(versions: &'v [Version], range: &Range) -> Option<&'v Ver
     versions.iter().filter(|version| has_only_previews || range.matches(version)).max()
 }
 
+pub(crate) fn is_in_unpacked(real: &Path) -> bool {
+    real.ancestors().take(3).any(|folder| is_unpacked(folder, real))
+}
+
 pub(crate) fn read_folder(path: &Path) -> Result<Contract> {
-    let real = path.canonicalize().unwrap_or_default();
     // Or unpacking a package would be a way round its signature.
-    if real.ancestors().take(3).any(|folder| is_unpacked(folder, &real)) {
+    if is_in_unpacked(&path.canonicalize().unwrap_or_default()) {
         let message = format!("{} is an unpacked package, which your own key does not sign", path.display());
         return Err(Error::new(ErrorCode::SignatureInvalid, message).with_hint("Name the package itself."));
     }
@@ -47,6 +52,7 @@ impl Installer<'_> {
         Ok(Candidate {
             choice: Choice { name: name.to_owned(), installation, shelf: self.shelf(), ceiling },
             left_out: Vec::new(),
+            own_name: None,
             _package: package,
         })
     }
@@ -174,8 +180,13 @@ impl Installer<'_> {
         self.admit(package, origin, |package| self.store().beside(&staging.path().join(TARBALL), package))
     }
 
-    /// Like [`skillcell_harness::Harness::resolve`], but `name@range` is fetched if no version of it is installed.
+    /// Like [`skillcell_harness::Harness::resolve`], but it fetches an unsigned source, and `name@range` if no version of it is installed.
     pub fn resolve(&self, skill: &str) -> Result<Skill> {
+        let is_read_in_place = path_of(skill).is_some_and(|path| !is_archive(&path));
+        if let Some(opened) = (!is_read_in_place).then(|| self.open_unsigned(skill, false, &[])).transpose()?.flatten()
+        {
+            return self.store().load(&self.borrow_unsigned(&opened)?.choice).map(Skill::new);
+        }
         self.harness.resolve(skill).or_else(|error| {
             let is_absent = error.code == ErrorCode::SkillNotFound && skill.contains('@');
             let Some((name, range)) = parse(skill).ok().filter(|_| is_absent) else { return Err(error) };

@@ -11,7 +11,9 @@ mod project;
 mod publish;
 mod registries;
 mod remove;
+mod review;
 mod switch;
+mod unsigned;
 mod update;
 
 use std::cell::RefCell;
@@ -30,6 +32,7 @@ pub use plan::{Plan, Step};
 pub use publish::Publication;
 pub use registries::{Named, Registries};
 pub use remove::Removed;
+pub use unsigned::{Available, Fetched, Skipped};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -40,6 +43,11 @@ pub struct Options {
     /// A skill may take the place of another publisher's of the same name.
     pub may_replace: bool,
     pub skips_health_check: bool,
+    /// Which of an unsigned source's skills to take, by name or path. Default: all.
+    pub skills: Vec<String>,
+    /// Another name for the one skill that is taken.
+    pub alias: Option<String>,
+    pub fetched: Fetched,
 }
 
 /// For one command. It reads a project's files once, so make another after a change.

@@ -9,14 +9,14 @@ use skillcell_store::{Choice, Staging};
 
 use crate::Installer;
 
-pub(crate) struct Pending {
+pub(crate) struct Pending<'a> {
     pub choice: Choice,
     pub contract: Arc<Contract>,
     /// What the plan asks for. A path above the workspace is not among them: only a call can tell where that is.
     pub needs: Vec<Need>,
     /// Empty, so that nothing depends on the folder that the user happens to be in.
     workspace: PathBuf,
-    scratch: Staging,
+    scratch: &'a Staging,
 }
 
 fn is_inside(need: &Need, scratch: &Staging) -> bool {
@@ -24,23 +24,32 @@ fn is_inside(need: &Need, scratch: &Staging) -> bool {
 }
 
 impl Installer<'_> {
-    pub(crate) fn pending(&self, choice: &Choice) -> Result<Pending> {
-        let (contract, scratch) = (Arc::new(self.store().load_before_trust(choice)?), self.store().staging()?);
+    pub(crate) fn pending<'s>(&self, choice: &Choice, scratch: &'s Staging) -> Result<Pending<'s>> {
+        let contract = Arc::new(self.store().load_before_trust(choice)?);
         let climbs = |asked: &Permission| match asked {
             Permission::Read(path) | Permission::Write(path) => path.split('/').filter(|step| *step == "..").count(),
             _ => 0,
         };
+        // Only a health check leaves anything there.
+        let own = contract.health_check.as_ref().map(|_| format!("{}-{}", contract.name, contract.version));
         // Deep enough that `..` stays inside.
-        let workspace = scratch.path().join("w/".repeat(contract.asks().iter().map(climbs).max().unwrap_or(0)));
+        let workspace = scratch
+            .path()
+            .join(own.unwrap_or("empty".into()))
+            .join("w/".repeat(contract.asks().iter().map(climbs).max().unwrap_or(0)));
         plumbing::make_folder(&workspace).map_err(|error| Error::unexpected("make a workspace", error))?;
         let mut needs = self.harness.unapproved(&contract, &Call { workspace: Some(&workspace), ..Call::new("") })?;
-        needs.retain(|need| !is_inside(need, &scratch));
+        needs.retain(|need| !is_inside(need, scratch));
         Ok(Pending { choice: choice.clone(), contract, needs, workspace, scratch })
     }
 
     /// Call it only once the plan is approved.
-    pub(crate) fn prepare(&self, pending: &Pending, checks_health: bool) -> Result<()> {
-        let was_shown = |need: &Need| pending.needs.contains(need) || is_inside(need, &pending.scratch);
+    pub(crate) fn prepare(&self, pending: &Pending<'_>, checks_health: bool) -> Result<()> {
+        // Most are never run, and which packages one needs depends on the script.
+        if pending.contract.runs_scripts() {
+            return Ok(());
+        }
+        let was_shown = |need: &Need| pending.needs.contains(need) || is_inside(need, pending.scratch);
         let approve = |_: &str, needs: &[Need]| Ok(needs.iter().all(was_shown));
         let call = Call {
             workspace: Some(&pending.workspace),

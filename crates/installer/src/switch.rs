@@ -11,6 +11,9 @@ fn is_folder(installation: &Installation) -> bool {
 }
 
 fn is_strangers(old: &Installation, new: &Installation) -> bool {
+    if old.is_unsigned() || new.is_unsigned() {
+        return old.package.is_some() && new.package.is_some() && old.source("") != new.source("");
+    }
     let publishers = old.package.as_ref().zip(new.package.as_ref());
     publishers.is_some_and(|(a, b)| a.publisher != b.publisher) && !(is_folder(old) && is_folder(new))
 }
@@ -31,8 +34,15 @@ impl Installer<'_> {
                 }
                 _ => continue,
             };
-            let is_rewritten = old.version == new.version && theirs.digest != ours.digest && !is_folder(old);
+            let is_rewritten =
+                old.version == new.version && theirs.digest != ours.digest && !is_folder(old) && !old.is_unsigned();
             match (is_strangers(old, new), is_rewritten, is_folder(new)) {
+                (true, ..) if !may_replace && new.is_unsigned() => {
+                    return Err(invalid(format!("{name} is installed already, from {}", old.origin)).with_hint(
+                        "To keep both, give this one another name with `--as NAME`. `--replace` takes its place.",
+                    ));
+                }
+                (true, ..) if !may_replace && old.is_unsigned() => return taken(format!("from {}", old.origin)),
                 (true, ..) if !may_replace => {
                     let [theirs, ours] = [theirs, ours].map(|id| self.store().describe_publisher(&id.publisher));
                     return taken(format!("and is signed by {theirs} rather than by {ours}"));
@@ -53,29 +63,35 @@ impl Installer<'_> {
         Ok(())
     }
 
-    /// The one rename that makes it installed.
+    /// For each, the one rename that makes it installed. `spared` has what stays of each name, if anything.
     pub(crate) fn switch(
         &self,
-        Choice { name, installation: new, shelf, .. }: &Choice,
+        choices: &[&Choice],
         purpose: Purpose,
-        spared: Option<&Installation>,
-        step: &mut Step,
+        spared: &[Option<Installation>],
+        steps: &mut [Step],
     ) -> Result<()> {
-        let replaced = shelf.change(name, |record| {
+        let (shelf, names) = (self.shelf(), Vec::from_iter(choices.iter().map(|choice| choice.name.as_str())));
+        let replaced = shelf.change_all(&names, |index, record| {
+            let Choice { name, installation: new, .. } = choices[index];
             // Another install may have come first.
             self.check_clash(name, record, new, purpose)?;
-            let replaced = record.put(new.clone(), |old| is_strangers(old, new), spared);
+            // An unsigned skill's versions, if it has any, do not tell which is the later.
+            let clashes = |old: &Installation| is_strangers(old, new) || old.is_unsigned() && new.is_unsigned();
+            let replaced = record.put(new.clone(), clashes, spared.get(index).and_then(Option::as_ref));
             for higher in record.versions.iter_mut().filter(|it| purpose == Purpose::RollBack && it.rank() > new.rank())
             {
                 higher.rolled_back = true;
             }
             if let Some(current) = record.current().filter(|_| self.project.is_none()) {
-                step.current = current.version.clone();
+                steps[index].current = current.version.clone();
             }
             Ok(replaced)
         })?;
-        shelf.touch(name);
-        self.unsettled.borrow_mut().remove(name);
-        self.forget_sources(name, &replaced)
+        names.iter().zip(replaced).try_for_each(|(name, replaced)| {
+            shelf.touch(name);
+            self.unsettled.borrow_mut().remove(*name);
+            self.forget_sources(name, &replaced)
+        })
     }
 }

@@ -29,10 +29,11 @@ impl Installer<'_> {
             .map_or_else(|| Ok(self.shelf().names()), |it| Ok(it.file()?.skills.keys().cloned().collect()))
     }
 
-    /// `None` if it is a folder, or a package file that no registry has.
+    /// `None` if it is a folder, an unsigned source, or a package file that no registry has.
     pub(crate) fn offer(&self, name: &str, current: &Installation, range: Option<Range>) -> Result<Option<Offer>> {
         let own = match (self.wanted(name)?, &current.origin) {
-            (Some(Wanted::Path(_)), _) | (_, Origin::Folder(_) | Origin::Editable(_)) => return Ok(None),
+            (Some(Wanted::Path(_) | Wanted::Unsigned { .. }), _)
+            | (_, Origin::Folder(_) | Origin::Editable(_) | Origin::Unsigned(_)) => return Ok(None),
             (Some(Wanted::Published { version: range, .. }), _) | (_, Origin::Registry { range, .. }) => range,
             (_, Origin::File(_)) => "*",
         };
@@ -69,9 +70,12 @@ impl Installer<'_> {
         let ((name, range), _turn) = (parse(skill)?, self.take_turn()?);
         let range = Some(range).filter(|_| name != skill);
         let candidate = match (self.project.as_ref().zip(self.wanted(name)?), self.current(name)?) {
-            (Some((project, Wanted::Path(path))), _) => self.fetch_path(&project.folder.join(path))?,
+            (Some((project, wanted @ (Wanted::Path(_) | Wanted::Unsigned { .. }))), _) => {
+                self.fetch_wanted(project, name, wanted)?
+            }
             (_, None) => return Err(self.not_installed(name)),
             (_, Some(Installation { origin: Origin::Folder(path), .. })) => self.fetch_path(&path)?,
+            (_, Some(Installation { origin: Origin::Unsigned(from), .. })) => self.fetch_again(name, &from, None)?,
             (_, Some(current)) => match self.offer(name, &current, range.clone())? {
                 Some(Offer { registry, range, wanted: Some(version), .. }) => {
                     self.fetch_published(&registry, name, &version, &range)?
@@ -87,10 +91,19 @@ impl Installer<'_> {
             )));
         }
         let record = self.shelf().record(name)?;
-        if record.versions.iter().any(|old| old.rolled_back && old.package == choice.installation.package) {
+        // A commit that leaves a skill as it was is no update to it.
+        let is_same = |old: &Installation| {
+            let (new, is_kin) = (&choice.installation, old.source(name) == choice.installation.source(name));
+            old.package == new.package && (old.rolled_back || is_kin && new.is_unsigned() && self.is_pinned(name, old))
+        };
+        if record.versions.iter().any(is_same) {
             return Ok(Plan::default());
         }
-        self.apply(slice::from_ref(&candidate), Purpose::Install, || self.pin([(choice, range)]))
+        self.apply(slice::from_ref(&candidate), Vec::new(), Purpose::Install, || self.pin([(choice, range)]))
+    }
+
+    fn is_pinned(&self, name: &str, installation: &Installation) -> bool {
+        self.current(name).is_ok_and(|current| current.as_ref() == Some(installation))
     }
 
     /// Goes back to the version before, or to the highest that `name@range` matches. It needs no registry.
@@ -104,11 +117,14 @@ impl Installer<'_> {
         let exact = range.exact().and_then(|_| record.highest(&range));
         let target = exact.or_else(|| earlier.max_by_key(|it| it.rank())).ok_or_else(|| {
             let matching = if name == skill { String::new() } else { format!(" that matches `{range}`") };
-            not_found(format!("no version of {name} below {}{matching} is installed", current.version))
-                .with_hint(format!("`skillcell install {name}@VERSION` fetches one."))
+            let hint = match current.is_unsigned() {
+                true => "Only one copy of an unsigned skill is kept. Add its source again, with `#COMMIT`.".into(),
+                false => format!("`skillcell install {name}@VERSION` fetches one."),
+            };
+            not_found(format!("no version of {name} below {}{matching} is installed", current.version)).with_hint(hint)
         })?;
         let candidate = self.candidate(name, Installation { rolled_back: false, ..target.clone() }, None)?;
         let _held = self.store().load(&candidate.choice)?;
-        self.apply(slice::from_ref(&candidate), Purpose::RollBack, || self.pin([(&candidate.choice, None)]))
+        self.apply(slice::from_ref(&candidate), Vec::new(), Purpose::RollBack, || self.pin([(&candidate.choice, None)]))
     }
 }

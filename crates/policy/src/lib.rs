@@ -3,6 +3,7 @@
 //! A [`Proposal`] resolves what the manifest, the input and the user's flags ask for. Only approving it makes a
 //! [`Permit`], and only a permit can be run.
 
+mod changes;
 mod delivery;
 mod export;
 mod git;
@@ -25,6 +26,7 @@ mod sweep;
 
 use skillcell_contract::{Error, ErrorCode};
 
+pub use changes::{Changes, Snapshot};
 pub use grants::{Grants, Need};
 pub use named::NamedFile;
 pub use packages::{added_package, npm_overrides};

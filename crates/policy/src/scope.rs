@@ -14,7 +14,7 @@ use crate::export::Exporter;
 use crate::guard::Guards;
 use crate::pattern::Pattern;
 use crate::staging::Staging;
-use crate::{Grants, MAX_MOUNTS, Need, Proposal, Reach, Surroundings, sensitive};
+use crate::{Grants, MAX_MOUNTS, Need, Proposal, Reach, Snapshot, Surroundings, sensitive};
 
 pub struct Scope<'a> {
     pub contract: &'a Contract,
@@ -198,7 +198,7 @@ impl<'a> Scope<'a> {
             }
             _ => self.view.replace(path, node),
         }
-        // A signed package holds nothing of the user's.
+        // An installed package holds nothing of the user's.
         if !is_folder || access.run && self.contract.seal().is_some() {
             return Ok(());
         }
@@ -215,6 +215,11 @@ fn add_embedded(contract: &Contract, folder: &Path, view: &mut View) {
 impl<'a> Permit<'a> {
     pub(crate) fn new(scope: Scope<'a>) -> Self {
         Self(scope)
+    }
+
+    /// Of the folders that the call writes in place.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Snapshot::of(&self.guards.sweep.writable_roots)
     }
 
     /// Moves aside the protected files that the call created. Call this however the call ended.

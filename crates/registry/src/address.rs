@@ -156,11 +156,14 @@ fn scp_remote(text: &str) -> Result<String> {
     is_plain.then(|| text.to_owned()).ok_or_else(|| bad("is not `user@host:path`"))
 }
 
-fn git(remote: String, branch: Option<&str>) -> Result<Address> {
+pub fn is_branch(name: &str) -> bool {
     let is_step = |step: &str| {
         !step.is_empty() && !step.starts_with(['.', '-']) && !step.ends_with('.') && !step.ends_with(".lock")
     };
-    let is_branch = |name: &str| is_made_of(name, "._-/+") && !name.contains("..") && name.split('/').all(is_step);
+    is_made_of(name, "._-/+") && !name.contains("..") && name.split('/').all(is_step)
+}
+
+fn git(remote: String, branch: Option<&str>) -> Result<Address> {
     match branch {
         Some(name) if !is_branch(name) => Err(bad(format!("ends with `{}`, which is not a branch", quoted(name)))),
         _ => Ok(Address::Git { remote, branch: branch.map(Into::into) }),

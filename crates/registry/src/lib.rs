@@ -14,6 +14,7 @@ mod parcel;
 mod release;
 mod s3;
 mod served;
+pub mod source;
 mod web;
 
 use std::ffi::OsString;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -82,7 +83,8 @@ impl Launch {
             arguments,
             environment: variables(scope, secrets, &programs),
             folder: scope.surroundings.folder().to_owned(),
-            output_on_descriptor_3: contract.protocol == Protocol::Handler,
+            output_on_descriptor_3: contract.protocol == Protocol::Handler
+                || contract.attached_call().is_some() && crate::attach::outputs_are_one(),
         };
         let home = scope.surroundings.home().to_owned();
         let mut plan = Plan { view: programs.view, home, process, limits, listeners: Vec::new() };
@@ -113,8 +115,12 @@ pub(crate) fn check_input(scope: &Scope<'_>) -> Result<()> {
 
 /// A command's arguments.
 pub(crate) fn call_arguments(scope: &Scope<'_>) -> Result<Vec<OsString>> {
-    let Protocol::Command { arguments, .. } = &scope.contract.protocol else { return Ok(Vec::new()) };
-    Ok(Template::render_all(arguments, &scope.input, &scope.skill_folder)?.into_iter().map(OsString::from).collect())
+    let words = match &scope.contract.protocol {
+        Protocol::Command { arguments, .. } => Template::render_all(arguments, &scope.input, &scope.skill_folder)?,
+        Protocol::Script { call } => call.arguments.clone(),
+        _ => Vec::new(),
+    };
+    Ok(words.into_iter().map(OsString::from).collect())
 }
 
 /// An environment is made for its Python or Node, while any other program may be one of its packages'.
@@ -170,7 +176,7 @@ fn shim(contract: &Contract) -> Option<(&'static str, &'static str)> {
         (Protocol::Handler, RuntimeKind::Node) => Some(("handler.cjs", include_str!("../shims/handler.cjs"))),
         (Protocol::Handler, _) => Some(("handler.py", include_str!("../shims/handler.py"))),
         (Protocol::Argument, _) => Some(("argument.py", include_str!("../shims/argument.py"))),
-        (Protocol::Stdio | Protocol::Command { .. }, _) => None,
+        (Protocol::Stdio | Protocol::Command { .. } | Protocol::Script { .. }, _) => None,
     }
 }
 
@@ -191,11 +197,35 @@ fn variables(scope: &Scope<'_>, secrets: &[Secret], programs: &Programs<'_>) -> 
     let passed = scope.variables.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)));
     // Last, so that a bound secret's placeholder stands even if its variable was granted too.
     let secrets = secrets.iter().map(|secret| (secret.name.as_str(), secret.in_cell().into()));
-    fixed.chain(paths).chain(passed).chain(secrets).map(|(name, value)| (name.into(), value)).collect()
+    fixed
+        .chain(paths)
+        .chain(script_variables(scope))
+        .chain(passed)
+        .chain(secrets)
+        .map(|(name, value)| (name.into(), value))
+        .collect()
+}
+
+/// What published scripts, and an agent's code for them, take for granted.
+fn script_variables(scope: &Scope<'_>) -> Vec<(&'static str, OsString)> {
+    let (contract, folder) = (scope.contract, &scope.skill_folder);
+    if !contract.runs_scripts() {
+        return Vec::new();
+    }
+    // Python puts a script's own folder there by itself.
+    let scripts = contract.program.entry_point().is_none().then(|| folder.join("scripts"));
+    let modules = std::env::join_paths([folder.clone()].into_iter().chain(scripts)).unwrap_or_default();
+    let mut variables = vec![("CLAUDE_SKILL_DIR", folder.into()), ("PYTHONPATH", modules)];
+    let is_watched = contract.attached_call().is_some() && std::io::stdout().is_terminal();
+    variables.extend(is_watched.then(|| ("PYTHONUNBUFFERED", "1".into())));
+    variables
 }
 
 pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, .. }: &Run<'_>) -> Vec<u8> {
     let contract = scope.contract;
+    if let Protocol::Script { call } = &contract.protocol {
+        return call.stdin.clone().unwrap_or_default().into_bytes();
+    }
     let mut bytes = Vec::new();
     let mut write_line = |value: &Value| {
         serde_json::to_writer(&mut bytes, value).expect("a value can be written to memory");

@@ -1,5 +1,6 @@
 //! Runs a permitted call: finds its interpreter, speaks its protocol, and says what became of it.
 
+mod attach;
 mod cells;
 mod compiled;
 mod failure;
@@ -105,7 +106,8 @@ impl Run<'_> {
 
         let kept = cell.warm.as_mut().and_then(|lease| lease.kept_egress()?.take());
         let mut egress = kept.inspect(Egress::resume).or_else(|| launch.network.open());
-        let mut log = Log::new(on_log, &launch.mask, matches!(contract.protocol, Protocol::Command { .. }));
+        let is_result = matches!(contract.protocol, Protocol::Command { .. } | Protocol::Script { .. });
+        let (mut log, mut passed_log) = (Log::new(on_log, &launch.mask, is_result), None);
         let left = deadline.saturating_duration_since(Instant::now());
         let call = Call {
             input: &input,
@@ -117,9 +119,17 @@ impl Run<'_> {
         };
         let finished = match warm.as_ref().zip(cell.warm.as_mut()) {
             Some((warm, lease)) => warm.run(&self, lease, call),
-            None => cell._cold.insert(cells.cold()?).run(&launch.plan, call).map_err(failure::sandbox_error),
+            None => match (cell._cold.insert(cells.cold()?), contract.attached_call()) {
+                (cold, Some(script)) => attach::run(cold, &launch.plan, call, &launch.mask, script.stdin.is_none())
+                    .map(|(finished, tail)| {
+                        passed_log = Some(tail);
+                        finished
+                    }),
+                (cold, None) => cold.run(&launch.plan, call).map_err(failure::sandbox_error),
+            },
         };
-        let (log, finished) = (log.finish(), finished.map_err(|error| missing::explain_start(error, &launch.plan))?);
+        let log = passed_log.unwrap_or(log.finish());
+        let finished = finished.map_err(|error| missing::explain_start(error, &launch.plan))?;
 
         let network_notes =
             egress.map(|egress| cell.hang_up(egress, finished.end, deadline, self.cancel)).unwrap_or_default();

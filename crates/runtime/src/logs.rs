@@ -10,7 +10,7 @@ const MAX_PASSED_BYTES: usize = 4 << 20;
 /// A longer line is split.
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// How much of the end is kept to explain a failure.
-const TAIL_BYTES: usize = 4 << 10;
+pub(crate) const TAIL_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LogLine {

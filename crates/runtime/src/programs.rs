@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use skillcell_contract::{Result, RuntimeKind, Shebang};
+use skillcell_contract::{ANY_PROGRAM, Result, RuntimeKind, Shebang};
 use skillcell_policy::{Scope, search_path};
 use skillcell_sandbox::{Access, Node, OWN_FOLDER, PROGRAM_FOLDERS, Resolved, View, resolve};
 
@@ -17,6 +17,22 @@ const STARTERS: [&str; 2] = ["/bin/sh", "/usr/bin/env"];
 const SHELL_UTILITIES: &[&str] = &[
     "basename", "cat", "cut", "dirname", "expr", "getconf", "grep", "head", "id", "ls", "mkdir", "mktemp", "readlink",
     "realpath", "rm", "sed", "tr", "uname",
+];
+
+/// Where the system's programs keep their parts.
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/lib",
+    "/sbin",
+    "/usr/include",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/include",
+    "/usr/local/lib",
+    "/usr/local/libexec",
+    "/usr/local/share",
+    "/usr/sbin",
+    "/usr/share",
 ];
 
 /// Settings and data that packaged programs keep outside `/usr`. A list, because much else in `/etc` is secret.
@@ -108,6 +124,10 @@ impl<'a> Programs<'a> {
 
     pub fn add_command(&mut self, name: &str) -> Result<PathBuf> {
         self.add_starters();
+        if name == ANY_PROGRAM {
+            self.add_system_programs();
+            return Ok(PathBuf::new());
+        }
         let short_name = name.rsplit('/').next().unwrap_or(name);
         if RuntimeKind::of_interpreter(short_name).is_some() {
             return self.add_interpreter(name);
@@ -138,6 +158,30 @@ impl<'a> Programs<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// With the user's interpreters, and whatever is in a workspace that it could copy a program to anyway.
+    fn add_system_programs(&mut self) {
+        for folder in PROGRAM_FOLDERS.iter().chain(SYSTEM_FOLDERS) {
+            self.add(Path::new(folder), Access::RUN);
+        }
+        let configured = SETTINGS.iter().map(|(name, _)| *name).chain(["chromium", "git"]);
+        configured.for_each(|name| self.add_settings(name));
+        // One that is missing or broken matters only to a script that starts it.
+        for (name, companions) in [("python3", &["python"][..]), ("node", &["npm", "npx"])] {
+            let Ok(found) = self.add_interpreter(name) else { continue };
+            companions.iter().for_each(|name| drop(self.add(&found.with_file_name(name), Access::RUN)));
+            // Instructions say `python`, which Debian does not have.
+            if name == "python3" && !found.with_file_name("python").exists() {
+                let links = Path::new(OWN_FOLDER).join("bin");
+                self.view.add(links.join("python"), Node::Link(found));
+                self.own_folders.push(links);
+            }
+        }
+        let workspace = self.scope.surroundings.folder();
+        if self.view.is_writable(workspace) {
+            self.view.add(workspace, Node::Host { access: Access::RUN, is_folder: true });
+        }
     }
 
     /// The skill's own folders, those of the allowed programs in the host's order, and then the system's.

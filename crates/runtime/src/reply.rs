@@ -29,6 +29,9 @@ pub(crate) fn read(
     if let Protocol::Command { json_output, .. } = contract.protocol {
         return read_command(status, output, log, json_output);
     }
+    if contract.runs_scripts() {
+        return read_command(status, output, log, false);
+    }
     let fallback = if status == 3 { ErrorCode::PermissionDenied } else { ErrorCode::ExecutionFailed };
     let mut reply = parse(output);
     if let (Protocol::Handler, Ok(reply)) = (&contract.protocol, &mut reply) {

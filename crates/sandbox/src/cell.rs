@@ -1,5 +1,7 @@
 //! A cell for one call.
 
+use std::os::fd::OwnedFd;
+
 use crate::init::Init;
 use crate::script::{Action, Script};
 use crate::seccomp::Filter;
@@ -26,6 +28,16 @@ impl Cell {
         let pipes = Pipes::new()?;
         init.send(&script, &pipes.inner());
         Ok(Self { supervisor: Supervisor::new(init, pipes.into_streams())?, tree })
+    }
+
+    /// Takes over feeding the program. The pipe does not block.
+    pub fn take_input(&mut self) -> Option<OwnedFd> {
+        self.supervisor.streams.input.take()
+    }
+
+    /// Takes over reading its output and its log, which then have no limit. The pipes do not block.
+    pub fn take_outputs(&mut self) -> [Option<OwnedFd>; 2] {
+        [self.supervisor.streams.output.take(), self.supervisor.streams.log.take()]
     }
 
     /// Runs the plan to its end. Dropping the cell afterwards waits for the kernel to take it down.

@@ -21,6 +21,8 @@ pub enum Command {
     /// Call a skill once
     #[command(disable_help_flag = true, override_usage = "skillcell run [OPTIONS] <SKILL> [--FIELD VALUE]...")]
     Run(RunArguments),
+    /// Run a skill's script, or your own code with its libraries, in the sandbox
+    Exec(Box<crate::exec::ExecArguments>),
     /// Serve skills over MCP, on standard input and output
     Mcp(Box<crate::gateway::GatewayArguments>),
     /// Serve skills over HTTP, and over MCP at /mcp
@@ -68,7 +70,8 @@ pub enum Command {
     Registry(crate::registry::RegistryArguments),
 }
 
-pub const SKILL_HELP: &str = "A folder or package (starting with `.`, `/` or `~`), or `name[@range]`";
+pub const SKILL_HELP: &str =
+    "A folder or archive (starting with `.`, `/` or `~`), `name[@range]`, or `owner/repo@skill`";
 
 #[derive(Args)]
 pub struct RunArguments {
@@ -166,9 +169,9 @@ impl Permissions {
     }
 }
 
-/// Reads a `SKILL`. A `name@range` that is not installed comes from a registry.
+/// Reads a `SKILL`. A `name@range` that is not installed comes from a registry, and an unsigned source is fetched.
 pub fn resolve(harness: &Harness, skill: &str) -> Result<Skill, Error> {
-    match skill.contains('@') {
+    match skill.contains(['@', '/', ':']) {
         true => Installer::new(harness, Options::default()).resolve(skill),
         false => harness.resolve(skill),
     }
@@ -187,6 +190,9 @@ pub fn parse() -> Result<Command, Usage> {
         let own;
         (own, fields) = separate_fields(words.split_off(2), &RunArguments::augment_args(clap::Command::new("run")));
         words.extend(own);
+    }
+    if words.get(1).is_some_and(|command| command == "exec") {
+        crate::exec::end_own_flags(&mut words);
     }
     Ok(match Command::from_arg_matches_mut(&mut Command::command().try_get_matches_from(words)?)? {
         Command::Run(arguments) => Command::Run(RunArguments { fields, ..arguments }),

@@ -30,6 +30,9 @@ pub struct GatewayArguments {
     /// What warm cells may use in all: `512MiB`, `2GiB`. With 0 every call starts cold
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     warm_memory: Option<u64>,
+    /// With more skills than this, MCP clients get tools to search and call them, in place of one tool each
+    #[arg(long, value_name = "COUNT", default_value_t = Options::default().max_tools)]
+    max_tools: usize,
     /// How long running calls may go on after SIGTERM
     #[arg(long, value_name = "TIME", value_parser = parse_duration, default_value = "25s")]
     drain_timeout: Duration,
@@ -60,6 +63,7 @@ impl GatewayArguments {
             grants,
             timeout: self.timeout,
             drain_timeout: self.drain_timeout,
+            max_tools: self.max_tools,
             ..options
         };
         Gateway::new(harness, options)

@@ -6,18 +6,35 @@ use clap::Args;
 use skillcell_contract::Result;
 use skillcell_gateway::LogPrinter;
 use skillcell_harness::Harness;
-use skillcell_installer::{Installer, Options, Plan, Removed, Step};
+use skillcell_installer::{Available, Installer, Options, Plan, Removed, Step};
 
 use crate::{output, prompt};
 
 #[derive(Args)]
 pub struct InstallArguments {
-    /// A folder, a package, or `name[@range]` in a registry. With none, installs what the project's lock pins
+    /// A folder, an archive, `owner/repo[/path][@skill][#ref]`, a git URL, a site, or `name[@range]` in a registry.
+    /// With none, installs what the project's lock pins
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
     /// Follow the folder's edits, rather than install a signed copy
     #[arg(short, long, requires = "sources")]
     editable: bool,
+    /// Show the skills that the source has, and install nothing
+    #[arg(short, long, requires = "sources", conflicts_with_all = ["editable", "alias"])]
+    list: bool,
+    /// Take only this skill of the source, by its name or path
+    #[arg(
+        short,
+        long = "skill",
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "sources",
+        conflicts_with = "editable"
+    )]
+    skills: Vec<String>,
+    /// Install the one skill under another name
+    #[arg(long = "as", value_name = "NAME", requires = "sources", conflicts_with = "editable")]
+    alias: Option<String>,
     /// Fail rather than change skills.lock
     #[arg(long, conflicts_with_all = ["sources", "global"])]
     locked: bool,
@@ -138,6 +155,9 @@ pub fn change(
 pub fn describe(step: &Step) -> String {
     let Step { name, version, current, .. } = step;
     let done = match &step.previous {
+        None if step.provenance.is_some() => format!("installed {name}"),
+        Some(_) if step.provenance.is_some() && step.is_new_content => format!("updated {name}"),
+        _ if step.provenance.is_some() => format!("{name} is installed already"),
         _ if !step.changed => format!("{name} {version} is installed already"),
         Some(previous) if previous < version && current == version => {
             format!("updated {name} from {previous} to {version}")
@@ -154,14 +174,30 @@ pub fn describe(step: &Step) -> String {
 }
 
 pub fn install(harness: &Harness, arguments: &InstallArguments) -> ExitCode {
-    let InstallArguments { sources, editable, locked, changing } = arguments;
-    let plan = change(harness, changing.options(), Approver::Person.unless(changing.yes), |installer| {
+    let InstallArguments { sources, editable, list, skills, alias, locked, changing } = arguments;
+    let options = Options { skills: skills.clone(), alias: alias.clone(), ..changing.options() };
+    if *list {
+        return list_available(&Installer::new(harness, options), sources, changing.place.json);
+    }
+    let plan = change(harness, options, Approver::Person.unless(changing.yes), |installer| {
         if sources.is_empty() { installer.reproduce(*locked) } else { installer.install(sources, *editable) }
     });
     output::report(plan.map(|plan| plan.steps), changing.place.json, |steps| match &steps[..] {
         [] => "the project has no skills\n".into(),
         steps => steps.iter().map(describe).collect(),
     })
+}
+
+fn list_available(installer: &Installer<'_>, sources: &[String], as_json: bool) -> ExitCode {
+    let of_source = |source: &String| {
+        let (available, skipped) = installer.available(source)?;
+        skipped.iter().for_each(|skipped| output::tell(&(output::printable(&skipped.to_string()) + "\n")));
+        Ok(available)
+    };
+    let all =
+        sources.iter().map(of_source).collect::<Result<Vec<_>>>().map(|all| Vec::from_iter(all.into_iter().flatten()));
+    let row = |it: &Available| [it.name.clone(), it.path.clone(), output::summary(&it.description)];
+    output::report(all, as_json, |all| output::table(all.iter().map(row).collect()))
 }
 
 pub fn uninstall(harness: &Harness, UninstallArguments { skills, place }: &UninstallArguments) -> ExitCode {

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use skillcell_contract::text;
 use skillcell_harness::Harness;
 use skillcell_installer::{Installer, Listed, Options, Verdict};
+use skillcell_store::UNSIGNED;
 
 use crate::install::Place;
 use crate::output::{self, printable};
@@ -47,7 +47,9 @@ pub fn list(harness: &Harness, ListArguments { outdated, registry, place }: &Lis
 }
 
 fn row(listed: &Listed) -> [String; 4] {
-    let mut versions = listed.version.as_ref().map_or_else(|| "-".into(), ToString::to_string);
+    let is_unsigned = listed.publisher.as_deref() == Some(UNSIGNED);
+    let version = listed.version.as_ref().map(ToString::to_string).filter(|it| !is_unsigned || it != "0.0.0");
+    let mut versions = version.unwrap_or_else(|| if is_unsigned { UNSIGNED } else { "-" }.into());
     let others = listed.versions.iter().rev().filter(|version| Some(*version) != listed.version.as_ref());
     let others = others.map(|it| format!("{it}{}", if listed.rolled_back.contains(it) { " rolled back" } else { "" }));
     match Vec::from_iter(others).as_slice() {
@@ -58,7 +60,7 @@ fn row(listed: &Listed) -> [String; 4] {
     let remark = match (&listed.error, &listed.wanted, &listed.latest) {
         (Some(error), ..) => error.message.clone(),
         (_, Some(wanted), Some(latest)) => format!("wanted {wanted}, latest {latest}"),
-        _ => text::shorten(listed.description.lines().next().unwrap_or_default(), 80).into(),
+        _ => output::summary(&listed.description),
     };
     [listed.name.clone(), versions, if listed.editable { "editable" } else { listed.scope }.into(), remark]
 }
@@ -76,6 +78,7 @@ pub fn verify(harness: &Harness, VerifyArguments { skill, place }: &VerifyArgume
     errors().for_each(output::explain);
     let line = |Verdict { name, version, publisher, error, .. }: &Verdict| {
         let state = match publisher {
+            Some(id) if id == UNSIGNED => "intact, and has no signature".into(),
             Some(id) => format!("intact, and signed by {}", harness.store().describe_publisher(id)),
             None => "editable, and has no signature".into(),
         };

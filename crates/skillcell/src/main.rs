@@ -3,6 +3,7 @@
 mod arguments;
 mod connect;
 mod diff;
+mod exec;
 mod fields;
 mod gateway;
 mod grant;
@@ -41,11 +42,12 @@ fn main() -> ExitCode {
         Err(error) => return output::fail(&error, false),
     };
     // Before anything else, since building the cell takes longer than all the rest.
-    if std::env::args_os().nth(1).is_some_and(|command| command == "run") {
+    if std::env::args_os().nth(1).is_some_and(|command| command == "run" || command == "exec") {
         harness.warm_up();
     }
     let finished = arguments::parse().and_then(|command| match command {
         Command::Run(arguments) => run::main(&harness, &arguments),
+        Command::Exec(arguments) => Ok(exec::main(&harness, &arguments)),
         Command::Mcp(arguments) => Ok(mcp::main(&arguments)),
         Command::Serve(arguments) => serve::main(*arguments),
         Command::Registry(arguments) => Ok(registry::main(&harness, arguments)),
@@ -72,6 +74,11 @@ fn main() -> ExitCode {
     finished.unwrap_or_else(|usage| {
         // Nobody is left to tell if the message cannot be printed.
         let _ = usage.print();
-        ExitCode::from(if usage.use_stderr() { 64 } else { 0 })
+        let is_exec = std::env::args_os().nth(1).is_some_and(|command| command == "exec");
+        ExitCode::from(match usage.use_stderr() {
+            true if is_exec => exec::OWN_FAILURE,
+            true => 64,
+            false => 0,
+        })
     })
 }

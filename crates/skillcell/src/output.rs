@@ -39,6 +39,11 @@ pub fn report<T: Serialize>(outcome: Result<T, Error>, as_json: bool, as_text: i
     }
 }
 
+/// The start of a description, for a table.
+pub fn summary(description: &str) -> String {
+    skillcell_contract::text::shorten(description.lines().next().unwrap_or_default(), 80).into()
+}
+
 /// Lines up the columns.
 pub fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
     let widths: [usize; N] =

@@ -15,7 +15,7 @@ use crate::{fields, output, prompt};
 pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usage> {
     let Some(skill) = &arguments.skill else { return Ok(output::print_text(&help(None), 0)) };
     let is_call = !arguments.dry_run && !arguments.help;
-    let caller = format!("uid:{}", rustix::process::getuid().as_raw());
+    let caller = local_caller();
     let refuse = |contract: Option<&Contract>, error: Error| match is_call {
         true => answer(harness.refuse(skill, contract, &caller, error), arguments),
         false => output::fail(&with_command_hint(error), !arguments.help),
@@ -48,6 +48,10 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
         Ok(answer(reply, arguments))
     });
     Ok(finished.unwrap_or_else(|error| refuse(Some(&contract), error)))
+}
+
+pub fn local_caller() -> String {
+    format!("uid:{}", rustix::process::getuid().as_raw())
 }
 
 fn gather_input(source: Option<&str>, fields: Map<String, Value>) -> Result<Value, Error> {
@@ -83,7 +87,9 @@ pub fn with_command_hint(error: Error) -> Error {
     }
     let mut words: Vec<String> = std::env::args().collect();
     words[0] = "skillcell".into();
-    let end_of_options = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    // After a script's name, every word is the script's.
+    let is_exec = words.get(1).is_some_and(|command| command == "exec");
+    let end_of_options = if is_exec { 2 } else { words.iter().position(|word| word == "--").unwrap_or(words.len()) };
     words.splice(end_of_options..end_of_options, error.remedy.iter().cloned());
     match shlex::try_join(words.iter().map(String::as_str)) {
         Ok(command) => error.with_hint(command),

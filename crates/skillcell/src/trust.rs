@@ -29,7 +29,7 @@ pub struct TrustArguments {
     json: bool,
 }
 
-const KEY_HELP: &str = "The key's name, id or file";
+const KEY_HELP: &str = "The key's name, id or file, or `unsigned` for all skills that have no signature";
 
 #[derive(Subcommand)]
 enum Action {

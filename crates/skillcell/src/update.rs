@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 use skillcell_contract::{Error, Result};
 use skillcell_harness::Harness;
-use skillcell_installer::{Installer, Plan};
+use skillcell_installer::{Installer, Options, Plan};
 
 use crate::arguments::parse_duration;
 use crate::install::{Approver, Changing, change, describe};
@@ -38,9 +38,9 @@ impl UpdateArguments {
         if self.skills.is_empty() { installer.names() } else { Ok(self.skills.clone()) }
     }
 
-    fn update(&self, harness: &Harness, skill: &str, approver: Approver) -> Result<Plan> {
+    fn update(&self, harness: &Harness, options: Options, skill: &str, approver: Approver) -> Result<Plan> {
         let approver = approver.unless(self.changing.yes);
-        let mut plan = change(harness, self.changing.options(), approver, |installer| installer.update(skill))?;
+        let mut plan = change(harness, options, approver, |installer| installer.update(skill))?;
         plan.steps.retain(|step| step.changed);
         Ok(plan)
     }
@@ -55,8 +55,9 @@ pub fn main(harness: &Harness, arguments: &UpdateArguments) -> ExitCode {
         Err(error) => return output::fail(&error, as_json),
     };
     let (mut reports, mut text, mut status) = (Vec::new(), String::new(), 0);
+    let options = arguments.changing.options();
     for name in &names {
-        match arguments.update(harness, name, Approver::Person).map_err(with_command_hint) {
+        match arguments.update(harness, options.clone(), name, Approver::Person).map_err(with_command_hint) {
             Ok(plan) => {
                 text.extend(plan.steps.iter().map(describe));
                 reports.extend(plan.steps.iter().map(|step| json!(step)));
@@ -98,10 +99,13 @@ fn watch(harness: &Harness, arguments: &UpdateArguments) -> ! {
                     continue;
                 }
             };
-            let updated = arguments.update(harness, &name, Approver::Nobody).map_err(|error| match &error.remedy[..] {
-                [] => error,
-                flags => Error { hint: Some(format!("skillcell update {name} {}", flags.join(" "))), ..error },
-            });
+            let updated =
+                arguments.update(harness, arguments.changing.options(), &name, Approver::Nobody).map_err(|error| {
+                    match &error.remedy[..] {
+                        [] => error,
+                        flags => Error { hint: Some(format!("skillcell update {name} {}", flags.join(" "))), ..error },
+                    }
+                });
             for step in updated.iter().flat_map(|plan| &plan.steps) {
                 output::report(Ok(step), arguments.changing.place.json, |step| describe(step));
             }

@@ -1,19 +1,20 @@
-//! A package as one file: a tar archive, compressed with gzip.
+//! A package as one file, which is a tar archive compressed with gzip, and the archives that other tools write.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::{Compression, GzBuilder};
-use skillcell_contract::{Error, Result, text};
+use skillcell_contract::{Result, is_skill_md};
 use tar::{EntryType, Header};
+use zip::ZipArchive;
+use zip::result::ZipError;
 
-use crate::contents::{self, CONTENTS, MAX_BYTES, MAX_FILES, PUBLISHER, SIGNATURE};
+use crate::contents::{self, CONTENTS, MAX_BYTES, PUBLISHER, SIGNATURE};
 use crate::disk::failed;
-use crate::{Packing, SigningKey, invalid, refused};
+use crate::unpack::{Member, Unpacker, bad, damaged};
+use crate::{Packing, SigningKey, invalid};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 /// The gzip comment, which follows a header of ten bytes.
@@ -32,7 +33,9 @@ pub(crate) fn is_ours(head: &[u8]) -> bool {
 
 /// Whether a file is meant as a package, rather than as a manifest.
 pub fn is_archive(path: &Path) -> bool {
-    !path.extension().is_some_and(|end| end == "json" || end == "yaml" || end == "yml") && path.is_file()
+    !path.extension().is_some_and(|end| end == "json" || end == "yaml" || end == "yml")
+        && !is_skill_md(path)
+        && path.is_file()
 }
 
 /// Whether `path` is an unpacked package's `folder`, or the skill in it.
@@ -112,86 +115,81 @@ impl<R: Read> Read for Bounded<'_, R> {
     }
 }
 
-/// Into an empty folder. Links are made last, so that nothing is written through one.
-pub(crate) fn extract(archive: &Path, subject: &str, into: &Path) -> Result<()> {
-    let unreadable = |error| invalid(format!("cannot read {}: {error}", archive.display()));
-    let bad = |cause: &dyn std::fmt::Display| refused(format!("{subject} is refused: {cause}"));
-    let damaged = |error: io::Error| match error.kind() {
-        ErrorKind::UnexpectedEof => bad(&"it is cut short"),
-        ErrorKind::Other => bad(&text::shorten(&error.to_string(), 200)),
-        _ => bad(&format_args!("it is damaged, or no tar.gz archive ({})", text::shorten(&error.to_string(), 200))),
-    };
-    let file = File::open(archive).map_err(unreadable)?;
-    let size = file.metadata().map_err(unreadable)?.len();
-    let allowed = size.saturating_mul(MAX_RATIO).clamp(FREE_BYTES, MAX_BYTES + OVERHEAD_BYTES);
-    let for_entry = &std::cell::Cell::new(MAX_HEADER_BYTES);
-    let inner = MultiGzDecoder::new(BufReader::with_capacity(1 << 18, file));
-    let mut tar = tar::Archive::new(Bounded { inner, in_all: allowed, for_entry });
+fn open(archive: &Path) -> Result<(BufReader<File>, u64)> {
+    let opened = File::open(archive).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (size, file) = opened.map_err(|error| invalid(format!("cannot read {}: {error}", archive.display())))?;
+    Ok((BufReader::with_capacity(1 << 18, file), size))
+}
 
-    let (mut seen, mut folders, mut links) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
-    for (count, entry) in tar.entries().map_err(damaged)?.enumerate() {
+fn allowance(size: u64) -> u64 {
+    size.saturating_mul(MAX_RATIO).clamp(FREE_BYTES, MAX_BYTES + OVERHEAD_BYTES)
+}
+
+/// A package, into an empty folder.
+pub(crate) fn extract(archive: &Path, subject: &str, into: &Path) -> Result<()> {
+    let (file, size) = open(archive)?;
+    extract_tar(MultiGzDecoder::new(file), size, subject, Unpacker::new(into, subject, false, u64::MAX))
+}
+
+/// A zip, tar or tar.gz archive that `pack` did not write, into an empty folder. False if it is none of those.
+pub fn extract_foreign(archive: &Path, subject: &str, into: &Path) -> Result<bool> {
+    let (mut file, size) = open(archive)?;
+    let unpacker = Unpacker::new(into, subject, true, allowance(size));
+    match file.fill_buf().map_err(|error| damaged(subject, &error))? {
+        head if is_ours(head) => return Ok(false),
+        head if head.starts_with(b"PK") => extract_zip(file, subject, unpacker),
+        head if head.starts_with(GZIP) => extract_tar(MultiGzDecoder::new(file), size, subject, unpacker),
+        head if head.get(257..262) == Some(b"ustar") => extract_tar(file, size, subject, unpacker),
+        _ => return Ok(false),
+    }
+    .map(|()| true)
+}
+
+fn extract_tar(inner: impl Read, size: u64, subject: &str, mut unpacker: Unpacker<'_>) -> Result<()> {
+    let (allowed, damaged) = (allowance(size), |error| damaged(subject, &error));
+    let for_entry = &std::cell::Cell::new(MAX_HEADER_BYTES);
+    let mut tar = tar::Archive::new(Bounded { inner, in_all: allowed, for_entry });
+    for entry in tar.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
-        let name = String::from_utf8(entry.path_bytes().into()).map_err(|_| bad(&"it has a path that is not UTF-8"))?;
-        let bad_path = |cause: &str| bad(&format_args!("the path `{}` {cause}", text::shorten(&name, 200)));
-        let (kind, path) = (entry.header().entry_type(), name.trim_start_matches("./").trim_end_matches('/'));
-        if count.max(folders.len()) > 2 * MAX_FILES {
-            return Err(bad(&format_args!("it has more than {MAX_FILES} files")));
-        }
         if entry.size() > allowed {
-            return Err(bad(&format_args!(
-                "it expands to an absurd size, from {size} bytes to over {} MiB",
-                allowed >> 20
-            )));
+            let cause = format!("it expands to an absurd size, from {size} bytes to over {} MiB", allowed >> 20);
+            return Err(bad(subject, cause));
         }
         for_entry.set(entry.size() + MAX_HEADER_BYTES);
-        if kind.is_dir() && matches!(path, "" | ".") {
-            continue;
-        }
-        contents::check_path(path).map_err(bad_path)?;
-        if kind.is_dir() {
-            continue;
-        }
-        if !seen.insert(path.to_owned()) {
-            return Err(bad_path("is in it twice"));
-        }
-        for folder in path.match_indices('/').map(|(end, _)| &path[..end]) {
-            if seen.contains(folder) {
-                return Err(bad_path("lies inside a link or a file"));
-            }
-            if folders.insert(folder.to_owned()) {
-                let place = into.join(folder);
-                let made =
-                    fs::create_dir(&place).and_then(|()| fs::set_permissions(&place, Permissions::from_mode(0o755)));
-                made.map_err(failed("make", &place))?;
-            }
-        }
-        match kind {
-            _ if folders.contains(path) => return Err(bad_path("is in it twice")),
-            EntryType::Regular => {
-                let mode = contents::plain_mode(entry.header().mode().map_err(damaged)?);
-                write_file(&mut entry, &into.join(path), mode, &damaged)?;
-            }
-            EntryType::Symlink => {
-                let target = entry.link_name_bytes().and_then(|target| String::from_utf8(target.into()).ok());
-                let target = target.filter(|target| (1..4096).contains(&target.len()) && !target.contains('\0'));
-                links.push((into.join(path), target.ok_or_else(|| bad_path("is a link with no valid target"))?));
-            }
-            _ => return Err(bad_path("is a hard link, a device or a sparse file")),
-        }
+        let (name, target) =
+            (entry.path_bytes().into_owned(), entry.link_name_bytes().unwrap_or_default().into_owned());
+        let member = match entry.header().entry_type() {
+            // `git archive` notes its commit there.
+            EntryType::XGlobalHeader => continue,
+            EntryType::Directory => Member::Folder,
+            EntryType::Regular => Member::File(entry.header().mode().map_err(damaged)?, &mut entry),
+            EntryType::Symlink => Member::Link(&target),
+            _ => Member::Other,
+        };
+        unpacker.add(&name, member)?;
     }
     // Only at its end is the archive's checksum compared.
     io::copy(&mut tar.into_inner(), &mut io::sink()).map_err(damaged)?;
-    links.iter().try_for_each(|(path, target)| std::os::unix::fs::symlink(target, path).map_err(failed("make", path)))
+    unpacker.finish()
 }
 
-fn write_file(from: &mut impl Read, path: &Path, mode: u32, damaged: &dyn Fn(io::Error) -> Error) -> Result<()> {
-    let unwritable = failed("write", path);
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path).map_err(&unwritable)?;
-    let mut piece = [0; 1 << 16];
-    loop {
-        match from.read(&mut piece).map_err(damaged)? {
-            0 => return file.set_permissions(Permissions::from_mode(mode)).map_err(unwritable),
-            length => file.write_all(&piece[..length]).map_err(&unwritable)?,
-        }
+fn extract_zip(file: BufReader<File>, subject: &str, mut unpacker: Unpacker<'_>) -> Result<()> {
+    let unreadable = |error: ZipError| bad(subject, format_args!("it cannot be read as a zip archive ({error})"));
+    let mut zip = ZipArchive::new(file).map_err(unreadable)?;
+    for index in 0..zip.len() {
+        let mut entry = zip.by_index(index).map_err(unreadable)?;
+        // Some of Windows' programs write their own separator.
+        let name = Vec::from_iter(entry.name_raw().iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }));
+        let mut target = Vec::new();
+        let member = match () {
+            () if name.ends_with(b"/") => Member::Folder,
+            () if entry.is_symlink() => {
+                entry.by_ref().take(4096).read_to_end(&mut target).map_err(|error| damaged(subject, &error))?;
+                Member::Link(&target)
+            }
+            () => Member::File(entry.unix_mode().unwrap_or(0), &mut entry),
+        };
+        unpacker.add(&name, member)?;
     }
+    unpacker.finish()
 }

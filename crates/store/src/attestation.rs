@@ -63,7 +63,7 @@ impl Store {
             let signature = decode(&signature["sig"])?;
             trusted
                 .iter()
-                .chain([&package.key])
+                .chain(&package.key)
                 .find(|key| key.has_signed(&signed_form(&payload), &signature))
                 .map(PublicKey::id)
         };

@@ -84,7 +84,7 @@ pub(crate) fn check_links(files: &Files) -> Result<(), String> {
     })
 }
 
-fn follow(files: &Files, path: &str) -> Result<String, &'static str> {
+pub(crate) fn follow(files: &Files, path: &str) -> Result<String, &'static str> {
     let (mut reached, mut links) = (Vec::new(), 0);
     let mut pending: Vec<&str> = path.rsplit('/').collect();
     while let Some(step) = pending.pop() {

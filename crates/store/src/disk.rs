@@ -2,8 +2,8 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use skillcell_contract::text::hex;
 use skillcell_contract::{Error, ErrorCode, Result};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
+/// Up to this many files are synced one by one. Syncing the whole file system waits for other programs' writes too.
+const FEW_CHANGES: usize = 8;
 
 #[derive(Serialize)]
 pub(crate) struct Versioned<'a, T> {
@@ -66,6 +68,32 @@ pub(crate) fn replace(path: &Path, contents: &[u8], mode: u32, check: impl FnOnc
     let draft = draft().map_err(failed("write", path))?;
     check(draft.path())?;
     draft.persist(&real).map_err(io::Error::from).and_then(|_| sync_folder_of(&real)).map_err(failed("write", path))
+}
+
+/// Replaces or, for `None`, removes files in a folder whose lock the caller holds. Each change is whole, and all outlast
+/// a power cut.
+pub fn replace_all(folder: &Path, changes: &[(PathBuf, Option<Vec<u8>>)]) -> io::Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    // Always the same name, so that what a killed process leaves is gone after the next time.
+    let draft_of = |file: &Path| folder.join(format!(".{}.draft", file.file_name().unwrap_or_default().display()));
+    let (handle, is_many) = (File::open(folder)?, changes.len() > FEW_CHANGES);
+    for (file, contents) in changes {
+        let Some(contents) = contents else { continue };
+        let mut draft = File::options().write(true).create(true).truncate(true).mode(0o600).open(draft_of(file))?;
+        draft.write_all(contents).and_then(|()| if is_many { Ok(()) } else { draft.sync_all() })?;
+    }
+    if is_many {
+        skillcell_sandbox::os::sync_file_system(folder)?;
+    }
+    for (file, contents) in changes {
+        match if contents.is_some() { std::fs::rename(draft_of(file), file) } else { std::fs::remove_file(file) } {
+            Err(error) if contents.is_none() && error.kind() == io::ErrorKind::NotFound => {}
+            done => done?,
+        }
+    }
+    handle.sync_all()
 }
 
 pub(crate) fn to_text<T: Serialize>(contents: &T) -> Result<Vec<u8>> {
@@ -124,13 +152,18 @@ pub(crate) fn digits(id: &str) -> Option<&str> {
 
 /// The SHA-256 of a file, and its size.
 pub fn hash_file(path: &Path) -> io::Result<(String, u64)> {
-    let (mut file, mut hasher, mut size) = (File::open(path)?, Sha256::new(), 0);
+    copy_and_hash(File::open(path)?, io::sink())
+}
+
+pub(crate) fn copy_and_hash(mut file: File, mut copy: impl Write) -> io::Result<(String, u64)> {
+    let (mut hasher, mut size) = (Sha256::new(), 0);
     let mut piece = vec![0; file.metadata()?.len().clamp(1, 1 << 18) as usize];
     loop {
         match file.read(&mut piece)? {
             0 => return Ok((hex(&hasher.finalize()), size)),
             length => {
                 hasher.update(&piece[..length]);
+                copy.write_all(&piece[..length])?;
                 size += length as u64;
             }
         }

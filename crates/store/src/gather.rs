@@ -35,7 +35,7 @@ pub struct LeftOut {
 impl LeftOut {
     /// Whether its author may have counted on it.
     pub fn is_notable(&self) -> bool {
-        [crate::sieve::CREDENTIAL, crate::sieve::GIT_IGNORE].contains(&self.reason)
+        [crate::sieve::CREDENTIAL, crate::sieve::GIT_IGNORE, crate::copy::STRAY_LINK].contains(&self.reason)
     }
 }
 

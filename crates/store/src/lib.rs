@@ -1,4 +1,4 @@
-//! Signed packages, and where they are kept: keys, the versions that are installed, and projects.
+//! Packages, and where they are kept: keys, the versions that are installed, and projects.
 //!
 //! Nothing here opens a socket or starts a process. A change is one rename, so a process can be killed at any moment.
 
@@ -6,8 +6,10 @@ mod archive;
 mod attestation;
 mod beside;
 mod contents;
+mod copy;
 mod disk;
 mod gather;
+mod inventory;
 mod keys;
 mod load;
 mod packages;
@@ -15,6 +17,7 @@ mod project;
 mod shelf;
 mod sieve;
 mod trust;
+mod unpack;
 mod verify;
 mod vigil;
 
@@ -23,17 +26,23 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use skillcell_contract::{Error, ErrorCode};
 
-pub use archive::{is_archive, is_unpacked, may_overwrite};
+pub use archive::{extract_foreign, is_archive, is_unpacked, may_overwrite};
 pub use attestation::{Attestation, Facts};
 pub use beside::{ATTESTATION, Beside, POLICY, REPORT, path_beside};
-pub use disk::{hash_file, lock_folder, read_stored, write_stored};
+pub use copy::Copier;
+pub use disk::{hash_file, lock_folder, read_stored, replace_all, write_stored};
 pub use gather::{LeftOut, Packing};
+pub use inventory::ListedFile;
 pub use keys::{PublicKey, SigningKey};
 pub use load::Choice;
 pub use packages::{Package, Staging};
 pub use project::{LOCK_FILE, Lock, PROJECT_FILE, Pin, Project, ProjectFile, Wanted};
-pub use shelf::{Installation, Origin, Record, Shelf};
+pub use shelf::{Installation, Origin, Provenance, Record, Shelf};
 pub use trust::Publisher;
+pub use unpack::{Member, Unpacker};
+
+/// Stands for the publisher of a package that has no signature.
+pub const UNSIGNED: &str = "unsigned";
 
 /// Can be shared between threads.
 pub struct Store {
@@ -41,7 +50,7 @@ pub struct Store {
     vigil: vigil::Vigil,
 }
 
-/// Exactly which files, signed by whom. Both are `sha256:` and 64 digits.
+/// Exactly which files, signed by whom. Both are `sha256:` and 64 digits, unless the publisher is [`UNSIGNED`].
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct PackageId {
     pub digest: String,

@@ -71,6 +71,9 @@ impl Store {
                     format!("the project in {} uses {wanted}, which is not installed", project.folder.display());
                 Error::new(ErrorCode::SkillNotFound, message).with_hint("skillcell install")
             })?;
+        if installation.is_unsigned() {
+            project.check_unsigned(name)?;
+        }
         Ok(Some(Choice { name: name.to_owned(), installation, shelf, ceiling: project.file()?.requires.clone() }))
     }
 
@@ -98,9 +101,9 @@ impl Store {
                 let folder = self.package_folder(name, &id);
                 let in_use = hold(&folder).map_err(|_| missing(&subject))?;
                 self.check_unchanged(name, &id, &subject, &|_| {})?;
-                let contract = read_contract(&folder, name, &installation.version, &installation.skill)?;
+                let contract = read_contract(&folder, &id, name, &installation.version, &installation.skill)?;
                 let (digest, publisher, shelf) = (id.digest, id.publisher, shelf.folder.clone());
-                (contract, Some(Seal { folder, digest, publisher, shelf, in_use }))
+                (contract, Some(Seal { folder, digest, publisher, shelf, in_use: in_use.into() }))
             }
             None => (Contract::load(&self.location(choice))?, None),
         };

@@ -3,16 +3,17 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{CWD, RenameFlags};
 use semver::Version;
 use skillcell_contract::{Contract, Error, Result};
 use tempfile::TempDir;
 
-use crate::contents::CONTENTS;
+use crate::contents::{CONTENTS, Contents};
 use crate::disk::{self, digits, failed};
 use crate::verify::{Verified, stamp_tree, verify};
-use crate::{PackageId, PublicKey, Store, archive, refused, short};
+use crate::{PackageId, PublicKey, Store, UNSIGNED, archive, refused, short};
 
 /// Up to this many files are synced one by one. Syncing the whole file system waits for other programs' writes too.
 const FEW_FILES: usize = 64;
@@ -23,19 +24,19 @@ pub struct Staging {
     _in_use: File,
 }
 
-/// Its signature holds. Whether its publisher is trusted is another matter.
+/// Its files are as listed, and any signature holds. Whether its publisher is trusted is another matter.
 pub struct Package {
     pub name: String,
     pub version: Version,
     pub id: PackageId,
     /// The folder or manifest that is the skill, from the package's own folder.
     pub skill: String,
-    pub(crate) key: PublicKey,
+    pub(crate) key: Option<PublicKey>,
     folder: PathBuf,
     file_count: usize,
     in_use: File,
     /// `None` once it is in the store.
-    staging: Option<Staging>,
+    staging: Option<Arc<Staging>>,
 }
 
 impl Staging {
@@ -45,16 +46,21 @@ impl Staging {
 }
 
 impl Package {
-    fn new(folder: PathBuf, verified: Verified, in_use: File, staging: Option<Staging>) -> Self {
+    fn new(folder: PathBuf, verified: Verified, in_use: File, staging: Option<Arc<Staging>>) -> Self {
         let Verified { contents, id, key } = verified;
         let (name, version, skill, file_count) =
             (contents.name, contents.version, contents.skill, contents.files.len());
         Self { name, version, id, skill, key, folder, file_count, in_use, staging }
     }
 
+    pub(crate) fn unsigned(folder: PathBuf, contents: Contents, listing: &[u8], staging: Arc<Staging>) -> Result<Self> {
+        let in_use = hold(&folder).map_err(failed("lock", &folder))?;
+        Ok(Self::new(folder, Verified::new(contents, listing, None), in_use, Some(staging)))
+    }
+
     /// For looking at. To run it, keep it and load it.
     pub fn contract(&self) -> Result<Contract> {
-        read_contract(&self.folder, &self.name, &self.version, &self.skill)
+        read_contract(&self.folder, &self.id, &self.name, &self.version, &self.skill)
     }
 
     pub fn subject(&self) -> String {
@@ -62,8 +68,18 @@ impl Package {
     }
 }
 
-pub(crate) fn read_contract(folder: &Path, name: &str, version: &Version, skill: &str) -> Result<Contract> {
-    let contract = Contract::load(&folder.join(name).join(skill))?;
+pub(crate) fn read_contract(
+    folder: &Path,
+    id: &PackageId,
+    name: &str,
+    version: &Version,
+    skill: &str,
+) -> Result<Contract> {
+    let mut contract = Contract::load(&folder.join(name).join(skill))?;
+    // No signature binds it to its own name.
+    if id.publisher == UNSIGNED {
+        name.clone_into(&mut contract.name);
+    }
     if contract.name != name || contract.version != *version {
         let message = format!("the package of {name} {version} holds {} {}", contract.name, contract.version);
         return Err(refused(message));
@@ -96,7 +112,7 @@ impl Store {
         let own = format!(
             "{}-{}",
             digits(&id.digest).map_or("none", |it| &it[..32]),
-            digits(&id.publisher).map_or("none", short)
+            digits(&id.publisher).map_or(UNSIGNED, short)
         );
         self.folder().join("packages").join(name).join(own)
     }
@@ -107,16 +123,16 @@ impl Store {
         let folder = staging.path().join("package");
         disk::make_private(&folder)?;
         archive::extract(archive, subject, &folder)?;
-        let verified = verify(&folder, subject)?;
+        let verified = verify(&folder, subject, true)?;
         let in_use = hold(&folder).map_err(failed("lock", &folder))?;
-        Ok(Package::new(folder, verified, in_use, Some(staging)))
+        Ok(Package::new(folder, verified, in_use, Some(staging.into())))
     }
 
     /// One that the store has, with every byte checked.
     pub fn kept(&self, name: &str, id: &PackageId, subject: &str) -> Result<Package> {
         let folder = self.package_folder(name, id);
         let in_use = hold(&folder).map_err(|_| missing(subject))?;
-        let verified = verify(&folder, subject)?;
+        let verified = verify(&folder, subject, id.publisher != UNSIGNED)?;
         if verified.id != *id || verified.contents.name != name {
             return Err(refused(format!("{subject} has been replaced by another package")));
         }
@@ -125,6 +141,19 @@ impl Store {
 
     /// Moves a package into the store, in place of a damaged copy if there is one.
     pub fn keep(&self, package: Package) -> Result<Package> {
+        self.move_in(package, true)
+    }
+
+    /// The same, for the price of two syncs in all.
+    pub fn keep_all(&self, packages: Vec<Package>) -> Result<Vec<Package>> {
+        let (store, is_one) = (self.folder(), packages.len() == 1);
+        let sync = || if is_one { Ok(()) } else { sync_tree(&store, usize::MAX).map_err(failed("write", &store)) };
+        sync()?;
+        let kept = packages.into_iter().map(|package| self.move_in(package, is_one)).collect::<Result<_>>()?;
+        sync().map(|()| kept)
+    }
+
+    fn move_in(&self, package: Package, syncs: bool) -> Result<Package> {
         let (staged, folder) = (&package.folder, self.package_folder(&package.name, &package.id));
         if package.staging.is_none() {
             return Ok(package);
@@ -132,7 +161,9 @@ impl Store {
         if let Ok(kept) = self.kept(&package.name, &package.id, "") {
             return Ok(kept);
         }
-        sync_tree(staged, package.file_count).map_err(failed("write", staged))?;
+        if syncs {
+            sync_tree(staged, package.file_count).map_err(failed("write", staged))?;
+        }
         let all = folder.parent().expect("it is in the store");
         let _turn = disk::lock_folder(all)?;
         // Another process may have been quicker, and be running it by now.
@@ -141,8 +172,8 @@ impl Store {
         }
         let flags = if folder.symlink_metadata().is_ok() { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
         let moved = rustix::fs::renameat_with(CWD, staged, CWD, &folder, flags).map_err(io::Error::from);
-        let synced = moved.and_then(|()| disk::sync_folder_of(&folder)).and_then(|()| disk::sync_folder_of(all));
-        synced.map_err(failed("write", &folder))?;
+        let sync = |()| [&*folder, all].into_iter().filter(|_| syncs).try_for_each(disk::sync_folder_of);
+        moved.and_then(sync).map_err(failed("write", &folder))?;
         let Package { name, version, id, skill, key, file_count, in_use, .. } = package;
         Ok(Package { name, version, id, skill, key, folder, file_count, in_use, staging: None })
     }
@@ -178,7 +209,7 @@ impl Store {
         if !all.exists() {
             return Ok(());
         }
-        let (staging, _turn) = (self.staging()?, disk::lock_folder(&all)?);
+        let _turn = disk::lock_folder(&all)?;
         let folders = disk::names_in(&all).into_iter().map(|own| all.join(own));
         // Locks come first: whoever installs one holds it until its record is written.
         let lock = |folder: PathBuf| {
@@ -190,6 +221,10 @@ impl Store {
             let used = installation.package.map(|id| self.package_folder(name, &id));
             idle.retain(|(folder, _)| Some(folder) != used.as_ref());
         }
+        if idle.is_empty() {
+            return Ok(());
+        }
+        let staging = self.staging()?;
         idle.iter().try_for_each(|(folder, _)| {
             let _ = fs::remove_file(self.note_of(folder));
             fs::rename(folder, staging.path().join(folder.file_name().unwrap_or_default()))

@@ -8,7 +8,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use skillcell_contract::{Contract, Permission, Policy, Range, Result, is_valid_name, text};
 
-use crate::disk::{self, read_stored, write_stored};
+use crate::disk::{self, read_stored, replace_all, write_stored};
 use crate::{Attestation, Beside, Package, PackageId, Store, short};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +52,29 @@ pub enum Origin {
     /// Signed with the user's own key on the way in.
     Folder(PathBuf),
     Editable(PathBuf),
+    Unsigned(Provenance),
+}
+
+/// Where an unsigned skill was found.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Provenance {
+    /// The absolute path of a folder or archive, or the address of a repository, site or download.
+    pub source: String,
+    /// The branch, tag or commit that was asked for.
+    pub reference: Option<String>,
+    pub commit: Option<String>,
+    /// The skill's folder in the source. Empty for the source itself.
+    pub path: String,
+}
+
+impl Provenance {
+    pub fn place(&self) -> String {
+        if self.path.is_empty() { self.source.clone() } else { format!("{}/{}", self.source, self.path) }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.source.starts_with('/')
+    }
 }
 
 /// What a project's shelf knows of its project.
@@ -81,12 +104,21 @@ impl Installation {
     pub fn source(&self, name: &str) -> String {
         match (&self.origin, &self.package) {
             (Origin::Folder(path) | Origin::Editable(path), _) => path.display().to_string(),
+            (Origin::Unsigned(found), _) => format!("{name} from {}", found.place()),
             (_, id) => format!("{name} by {}", id.as_ref().map_or("", |id| &id.publisher)),
         }
     }
 
     pub fn rank(&self) -> (bool, bool, &Version) {
         (self.is_editable(), self.version.pre.is_empty(), &self.version)
+    }
+
+    pub fn provenance(&self) -> Option<&Provenance> {
+        if let Origin::Unsigned(found) = &self.origin { Some(found) } else { None }
+    }
+
+    pub fn is_unsigned(&self) -> bool {
+        self.provenance().is_some()
     }
 
     pub fn is_editable(&self) -> bool {
@@ -100,6 +132,7 @@ impl std::fmt::Display for Origin {
             Self::Registry { address, .. } => f.write_str(address),
             Self::File(path) | Self::Folder(path) => path.display().fmt(f),
             Self::Editable(path) => write!(f, "{} (editable)", path.display()),
+            Self::Unsigned(found) => f.write_str(&found.place()),
         }
     }
 }
@@ -153,16 +186,29 @@ impl Shelf {
 
     /// Changes a record while no other process changes any on this shelf.
     pub fn change<T>(&self, name: &str, edit: impl FnOnce(&mut Record) -> Result<T>) -> Result<T> {
-        let _turn = disk::lock_folder(&self.records_folder())?;
-        let before = self.record(name)?;
-        let mut record = before.clone();
-        let outcome = edit(&mut record)?;
-        match () {
-            () if record == before => Ok(()),
-            () if record.versions.is_empty() => disk::remove(&self.file(name)),
-            () => write_stored(&self.file(name), &record),
+        let mut edit = Some(edit);
+        Ok(self.change_all(&[name], |_, record| edit.take().expect("there is one name")(record))?.remove(0))
+    }
+
+    /// The same for each name, by its index. If one edit fails, none is stored.
+    pub fn change_all<T>(
+        &self,
+        names: &[&str],
+        mut edit: impl FnMut(usize, &mut Record) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let (folder, mut records, mut outcomes) = (self.records_folder(), BTreeMap::new(), Vec::new());
+        let _turn = disk::lock_folder(&folder)?;
+        for (index, name) in names.iter().enumerate() {
+            let before = self.record(name)?;
+            outcomes.push(edit(index, &mut records.entry(name).or_insert((before.clone(), before)).1)?);
         }
-        .map(|()| outcome)
+        let file = |(name, (_, record)): (&&&str, &(Record, Record))| {
+            Ok((self.file(name), (!record.versions.is_empty()).then(|| disk::to_text(record)).transpose()?))
+        };
+        let changed = records.iter().filter(|(_, (before, after))| before != after);
+        replace_all(&folder, &changed.map(file).collect::<Result<Vec<_>>>()?)
+            .map_err(disk::failed("write in", &folder))?;
+        Ok(outcomes)
     }
 
     /// For one that cannot be read.

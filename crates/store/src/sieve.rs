@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::Metadata;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -22,6 +23,8 @@ const CACHES: &str = ".DS_Store .cache .coverage .eslintcache .ipynb_checkpoints
 const CREDENTIALS: &str = ".dev.vars .env[-_]* !.env[-_]example !.env[-_]sample !.env[-_]template .htpasswd .mcp.json .secrets \
     .terraform .yarnrc.yml *.jks *.keystore *.p12 *.pfx *.tfstate *.tfstate.backup *.tfvars client_secret*.json credentials.json \
     pip.conf secrets.json secrets.toml secrets.yaml secrets.yml settings.local.json token.json token.pickle";
+static CREDENTIAL_RULES: LazyLock<Gitignore> =
+    LazyLock::new(|| rules_from(Path::new(""), CREDENTIALS.split(' ')).expect("these are valid globs"));
 /// A private key is sought this far into a file.
 const HEAD_BYTES: u64 = 64 << 10;
 
@@ -32,7 +35,7 @@ pub(crate) struct Sieve<'a> {
     needed: &'a BTreeSet<PathBuf>,
     /// The lines that would drop one of those, such as `dist/`. What they match was built, and is the skill.
     void: Vec<String>,
-    credentials: Gitignore,
+    heeds_git: bool,
     /// By the file that they are from.
     rules: HashMap<PathBuf, Gitignore>,
 }
@@ -68,9 +71,7 @@ fn read_rules(folder: &Path, file: &Path, void: &[String]) -> Result<Gitignore> 
 
 impl<'a> Sieve<'a> {
     pub fn new(root: &'a Path, home: &Path, needed: &'a BTreeSet<PathBuf>) -> Result<Self> {
-        let credentials = rules_from(root, CREDENTIALS.split(' ')).expect("these are valid globs");
-        let home = home.canonicalize().unwrap_or_default();
-        let mut sieve = Self { root, home, needed, void: Vec::new(), credentials, rules: HashMap::new() };
+        let mut sieve = Self { heeds_git: true, ..Self::ignoring_git(root, home, needed) };
         for file in needed {
             for step in file.ancestors().take_while(|step| *step != root && step.starts_with(root)) {
                 while let Ruling::Ignored(line) = sieve.ruling(GIT_IGNORE, step, step != file)? {
@@ -80,6 +81,12 @@ impl<'a> Sieve<'a> {
             }
         }
         Ok(sieve)
+    }
+
+    /// For a copy that stays on this machine, and should work as its folder does.
+    pub fn ignoring_git(root: &'a Path, home: &Path, needed: &'a BTreeSet<PathBuf>) -> Self {
+        let home = home.canonicalize().unwrap_or_default();
+        Self { root, home, needed, void: Vec::new(), heeds_git: false, rules: HashMap::new() }
     }
 
     /// As in git, the nearest file that speaks of a path decides.
@@ -106,7 +113,7 @@ impl<'a> Sieve<'a> {
         };
         let is_vendored = inside.iter().rev().skip(1).any(|it| it == "node_modules" || it == "site-packages");
         let own = self.ruling(SKILL_IGNORE, path, metadata.is_dir())?;
-        let asks_git = own == Ruling::None && !is_vendored;
+        let asks_git = self.heeds_git && own == Ruling::None && !is_vendored;
         let is_untracked = asks_git && matches!(self.ruling(GIT_IGNORE, path, metadata.is_dir())?, Ruling::Ignored(_));
         let mut head = Vec::new();
         if metadata.is_file() && !is_vendored {
@@ -115,7 +122,7 @@ impl<'a> Sieve<'a> {
         let is_one_of = |names: &str| names.split(' ').any(|name| path.ends_with(name));
         let holds = |name: &str| metadata.is_dir() && path.join(name).exists();
         let is_secret =
-            || self.credentials.matched(path, metadata.is_dir()).is_ignore() || holds_private_key(path, &head);
+            || CREDENTIAL_RULES.matched(inside, metadata.is_dir()).is_ignore() || holds_private_key(path, &head);
         Ok(Some(match () {
             () if path == self.home => "skillcell's own folder",
             () if !(metadata.is_dir() || metadata.is_file() || metadata.is_symlink()) => "not a regular file",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use skillcell_contract::{Result, text};
 
 use crate::disk::{self, digits, read_stored, write_stored};
-use crate::{PublicKey, Shelf, Store, invalid, refused, short};
+use crate::{PublicKey, Shelf, Store, UNSIGNED, invalid, refused, short};
 
 const SHORTEST_PREFIX: usize = 8;
 
@@ -29,7 +29,7 @@ impl Store {
     }
 
     fn trust_file(&self, id: &str) -> PathBuf {
-        self.trust_folder().join(digits(id).unwrap_or("none")).with_extension("json")
+        self.trust_folder().join(digits(id).unwrap_or(if id == UNSIGNED { id } else { "none" })).with_extension("json")
     }
 
     pub fn publisher(&self, id: &str) -> Result<Option<Publisher>> {
@@ -39,7 +39,8 @@ impl Store {
     /// The user's, and then those that were accepted for projects.
     pub fn publishers(&self) -> Result<Vec<Publisher>> {
         let files = disk::names_in(&self.trust_folder());
-        let ids = files.iter().filter_map(|file| Some(format!("sha256:{}", file.strip_suffix(".json")?)));
+        let stems = files.iter().filter_map(|file| file.strip_suffix(".json"));
+        let ids = stems.map(|stem| if stem == UNSIGNED { stem.into() } else { format!("sha256:{stem}") });
         let mut all: Vec<Publisher> = ids.filter_map(|id| self.publisher(&id).transpose()).collect::<Result<_>>()?;
         for shelf in self.project_shelves() {
             let accepted = shelf.accepted()?;
@@ -97,11 +98,12 @@ impl Store {
         let start = format!("sha256:{}", key.strip_prefix("sha256:").unwrap_or(key).to_ascii_lowercase());
         let has_start = |id: &str| start.len() >= "sha256:".len() + SHORTEST_PREFIX && id.starts_with(&start);
         let mut found = self.publishers()?;
-        found.retain(|publisher| publisher.name == key || has_start(&publisher.id));
+        found.retain(|publisher| key != UNSIGNED && publisher.name == key || has_start(&publisher.id));
         found.sort_by(|a, b| a.id.cmp(&b.id));
         found.dedup_by(|a, b| a.id == b.id);
         let id = match &found[..] {
             [one] => return Ok(one.clone()),
+            [] if key == UNSIGNED => key.into(),
             [] if digits(&start).is_some() => start,
             [] if Path::new(key).is_file() => PublicKey::read(key.as_ref())?.id(),
             other => {
@@ -116,6 +118,10 @@ impl Store {
 
     pub fn check_not_revoked(&self, subject: &str, publisher: &str) -> Result<Option<Publisher>> {
         match self.publisher(publisher)? {
+            Some(_) if publisher == UNSIGNED => {
+                Err(refused(format!("{subject} has no signature, and unsigned skills are forbidden"))
+                    .with_hint("`skillcell trust remove unsigned` allows them again."))
+            }
             Some(Publisher { revoked: true, .. }) => {
                 Err(refused(format!("{subject} is signed by {}, which is revoked", self.describe_publisher(publisher))))
             }
@@ -130,7 +136,7 @@ impl Store {
         publisher: &str,
         is_projects: impl FnOnce() -> Result<bool>,
     ) -> Result<()> {
-        if self.check_not_revoked(subject, publisher)?.is_some() || is_projects()? {
+        if self.check_not_revoked(subject, publisher)?.is_some() || publisher == UNSIGNED || is_projects()? {
             return Ok(());
         }
         Err(refused(format!("{subject} is signed by the key {publisher}, which is not trusted")).with_hint(

@@ -11,7 +11,7 @@ use skillcell_contract::{Result, Stamp, is_valid_name, text};
 
 use crate::contents::{self, CONTENTS, Contents, Entry, Files, PUBLISHER, SIGNATURE};
 use crate::disk::{self, read_limited};
-use crate::{PackageId, PublicKey, refused};
+use crate::{PackageId, PublicKey, UNSIGNED, refused};
 
 const MAX_LISTING_BYTES: u64 = 128 << 20;
 const MAX_SIGNATURE_BYTES: u64 = 1024;
@@ -19,7 +19,8 @@ const MAX_SIGNATURE_BYTES: u64 = 1024;
 pub(crate) struct Verified {
     pub contents: Contents,
     pub id: PackageId,
-    pub key: PublicKey,
+    /// `None` if it is unsigned.
+    pub key: Option<PublicKey>,
 }
 
 /// With this many entries behind it and more to come, a walk is worth another thread.
@@ -78,20 +79,22 @@ fn list(folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
     Ok(found)
 }
 
-/// Reads every byte. Whether the key is trusted is for the caller to ask.
-pub(crate) fn verify(folder: &Path, subject: &str) -> Result<Verified> {
+/// Reads every byte. Whether the key is trusted, or an unsigned package's digest is the right one, is for the caller to ask.
+pub(crate) fn verify(folder: &Path, subject: &str, is_signed: bool) -> Result<Verified> {
     let altered = |cause: &dyn std::fmt::Display| refused(format!("{subject} has been altered: {cause}"));
     let read = |name: &str, limit| match folder.join(name).symlink_metadata() {
         Err(_) => Err(refused(format!("{subject} is not a signed package: it has no {name}"))),
         Ok(file) if !file.is_file() => Err(altered(&format_args!("{name} is not a regular file"))),
         Ok(_) => read_limited(&folder.join(name), limit).map_err(|error| altered(&format_args!("{name}: {error}"))),
     };
-    let (signature, listing) = (read(SIGNATURE, MAX_SIGNATURE_BYTES)?, read(CONTENTS, MAX_LISTING_BYTES)?);
-    let key = PublicKey::from_pem(&String::from_utf8_lossy(&read(PUBLISHER, 64 << 10)?));
-    let key = key.map_err(|cause| altered(&format_args!("{PUBLISHER}: {cause}")))?;
-    if !key.has_signed(&listing, &signature) {
-        return Err(altered(&"its signature does not match"));
-    }
+    let signature = is_signed.then(|| read(SIGNATURE, MAX_SIGNATURE_BYTES)).transpose()?;
+    let listing = read(CONTENTS, MAX_LISTING_BYTES)?;
+    let signer = |signature: Vec<u8>| {
+        let key = PublicKey::from_pem(&String::from_utf8_lossy(&read(PUBLISHER, 64 << 10)?));
+        let key = key.map_err(|cause| altered(&format_args!("{PUBLISHER}: {cause}")))?;
+        if key.has_signed(&listing, &signature) { Ok(key) } else { Err(altered(&"its signature does not match")) }
+    };
+    let key = signature.map(signer).transpose()?;
     let bad = |cause: &dyn std::fmt::Display| refused(format!("{subject} is refused: {cause}"));
     let contents: Contents = disk::from_text(&listing).map_err(|cause| bad(&format_args!("{CONTENTS}: {cause}")))?;
     let Contents { name, skill, files, .. } = &contents;
@@ -100,7 +103,14 @@ pub(crate) fn verify(folder: &Path, subject: &str) -> Result<Verified> {
     }
     contents::check_links(files).map_err(|cause| bad(&text::shorten(&cause, 400)))?;
     compare(folder, &folder.join(name), files).map_err(|cause| altered(&text::shorten(&cause, 400)))?;
-    Ok(Verified { id: PackageId { digest: disk::id_of(&listing), publisher: key.id() }, contents, key })
+    Ok(Verified::new(contents, &listing, key))
+}
+
+impl Verified {
+    pub fn new(contents: Contents, listing: &[u8], key: Option<PublicKey>) -> Self {
+        let publisher = key.as_ref().map_or_else(|| UNSIGNED.into(), PublicKey::id);
+        Self { id: PackageId { digest: disk::id_of(listing), publisher }, contents, key }
+    }
 }
 
 fn compare(folder: &Path, root: &Path, signed: &Files) -> Result<(), String> {

@@ -3,6 +3,7 @@
 mod contract_json;
 mod manifest_json;
 mod schema_json;
+mod skill_md;
 mod snake_case;
 
 use std::ffi::OsStr;
@@ -10,7 +11,7 @@ use std::path::Path;
 
 use crate::document::Document;
 use crate::source::Source;
-use crate::{Error, ErrorCode, Replies, Result, SkillFiles};
+use crate::{Error, ErrorCode, Replies, Result, SkillFiles, is_skill_md, skill_md_in};
 
 pub(crate) use schema_json::possible_catalogues;
 
@@ -63,18 +64,21 @@ pub fn is_listed_manifest(file: &Path) -> bool {
 /// Whether naming `folder` leads to `manifest`.
 pub(crate) fn is_found_from(folder: &Path, manifest: &Path) -> bool {
     let is_usual = OWN_MANIFESTS.iter().chain(&OTHER_MANIFESTS).any(|name| manifest.ends_with(name));
-    is_usual && manifest.parent() == Some(folder) || manifest.ends_with(schema_json::CATALOGUE)
+    (is_usual || is_skill_md(manifest)) && manifest.parent() == Some(folder)
+        || manifest.ends_with(schema_json::CATALOGUE)
 }
 
 pub(crate) fn find(path: &Path) -> Result<Layout> {
     let not_found = |cause: &dyn std::fmt::Display| {
         Error::new(ErrorCode::SkillNotFound, format!("no skill at {}: {cause}", path.display()))
-            .with_hint("A skill is a folder with a skill.yaml or skill.json in it.")
+            .with_hint("A skill is a folder with a skill.yaml, skill.json or SKILL.md in it.")
     };
     let real = path.canonicalize().map_err(|error| not_found(&error))?;
     if let (false, Some(folder), Some(name)) = (real.is_dir(), real.parent(), real.file_name()) {
         let is_manifest = real.extension().is_some_and(|end| end == "json" || end == "yaml" || end == "yml");
-        return if is_manifest {
+        return if is_skill_md(&real) {
+            find(folder)
+        } else if is_manifest {
             read(SkillFiles::Folder(folder.to_owned()), Path::new(name))
         } else {
             Err(not_found(&"it is neither a folder nor a manifest"))
@@ -87,9 +91,19 @@ pub(crate) fn find(path: &Path) -> Result<Layout> {
         let message = format!("{} has both {}", real.display(), own.join(" and "));
         return Err(Error::new(ErrorCode::InvalidManifest, message).with_hint("Keep one of them."));
     }
-    match own.first().copied().or_else(|| OTHER_MANIFESTS.into_iter().find(present)) {
-        Some(name) => read(SkillFiles::Folder(real), Path::new(name)),
-        None => schema_json::read(SkillFiles::Folder(real))?.ok_or_else(|| not_found(&"the folder has no manifest")),
+    let files = || SkillFiles::Folder(real.clone());
+    let found = match own.first().copied().or_else(|| OTHER_MANIFESTS.into_iter().find(present)) {
+        Some(name) => read(files(), Path::new(name)),
+        None => schema_json::read(files()).and_then(|it| it.ok_or_else(|| not_found(&"the folder has no manifest"))),
+    };
+    let is_contract = match &found {
+        Ok(layout) if own.is_empty() => skill_md::is_runnable(layout),
+        Ok(layout) => skill_md::is_meant_as_ours(layout),
+        Err(_) => !own.is_empty(),
+    };
+    match (!is_contract).then(|| skill_md_in(&real)).flatten() {
+        Some(file) => skill_md::read(files(), file.as_ref()),
+        None => found,
     }
 }
 

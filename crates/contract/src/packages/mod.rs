@@ -6,6 +6,7 @@ mod pyproject;
 mod python_range;
 mod python_sources;
 mod requirements;
+mod scripts;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -99,26 +100,37 @@ impl Dependencies {
             let packages = all.declared(declared, KEY, all.usual, source, files)?;
             all.add(packages);
         }
-        let folders = folders_to_search(files, program);
-        let find = |name: &str| folders.iter().map(|folder| folder.join(name)).find(|file| files.has(file));
-        if ecosystems.contains(&Ecosystem::Npm) {
-            find("package.json").map(|file| all.read_package_json(files, &file)).transpose()?;
-        }
-        if ecosystems.contains(&Ecosystem::Python) {
-            let project = find("pyproject.toml");
-            let read = |file: PathBuf| all.read_requirements(files, &file, project.is_some());
-            let extras = find("requirements.txt").map(read).transpose()?.unwrap_or_default();
-            let script = program.entry_point().filter(|_| runtime == RuntimeKind::Python);
-            script.map(|script| all.read_script_block(files, script)).transpose()?;
-            project.map(|file| all.read_pyproject(files, &file, extras)).transpose()?;
-            all.python_version.take_if(|_| runtime != RuntimeKind::Python);
-        }
+        let script = program.entry_point().filter(|_| runtime == RuntimeKind::Python);
+        all.read_files(files, &folders_to_search(files, program), &ecosystems, script)?;
+        all.python_version.take_if(|_| runtime != RuntimeKind::Python);
         if all.packages.len() > MAX_PACKAGES {
             let message = format!("the skill names more than the limit of {MAX_PACKAGES} packages");
             return Err(source.error(KEY, Problem::new(message, "List only those that it imports.")));
         }
         manifest.setup.as_ref().map(|setup| all.read_setup(setup, source, files)).transpose()?;
         Ok(all)
+    }
+
+    /// Reads the first file of each kind in `folders`, and a Python script's own block.
+    fn read_files(
+        &mut self,
+        files: &SkillFiles,
+        folders: &[&Path],
+        ecosystems: &[Ecosystem],
+        script: Option<&Path>,
+    ) -> Result<()> {
+        let find = |name: &str| folders.iter().map(|folder| folder.join(name)).find(|file| files.has(file));
+        if ecosystems.contains(&Ecosystem::Npm) {
+            find("package.json").map(|file| self.read_package_json(files, &file)).transpose()?;
+        }
+        if ecosystems.contains(&Ecosystem::Python) {
+            let project = find("pyproject.toml");
+            let read = |file: PathBuf| self.read_requirements(files, &file, project.is_some());
+            let extras = find("requirements.txt").map(read).transpose()?.unwrap_or_default();
+            script.map(|script| self.read_script_block(files, script)).transpose()?;
+            project.map(|file| self.read_pyproject(files, &file, extras)).transpose()?;
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {

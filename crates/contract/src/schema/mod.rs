@@ -8,6 +8,7 @@ mod unquote;
 mod walk;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Registry, ValidationError, Validator};
@@ -34,11 +35,12 @@ pub enum PathAccess {
     Write,
 }
 
+#[derive(Clone)]
 pub struct Schema {
     /// Self-contained: the files that it refers to are bundled in.
     pub(crate) document: Value,
     validator: Validator,
-    pub(crate) outline: Outline,
+    pub(crate) outline: Arc<Outline>,
     /// The name that its relative references start from.
     file: String,
     read_from: Vec<PathBuf>,
@@ -92,7 +94,7 @@ impl Schema {
         let registry = registry.map_err(|error| references::flaw(String::new(), &error))?;
         let outline = Outline::new(&document, &base, draft, &registry, &options.with_registry(&registry))?;
         drop(registry);
-        Ok(Self { document, validator, outline, file: file.to_owned(), read_from: Vec::new() })
+        Ok(Self { document, validator, outline: outline.into(), file: file.to_owned(), read_from: Vec::new() })
     }
 
     pub(crate) fn file(&self) -> &str {

@@ -248,6 +248,14 @@ components:
             type: object
             properties: {kind: {type: string, enum: [read, write, exec, network]}, target: {type: string}}
             required: [kind, target]
+        changed:
+          type: object
+          description: The files that changed while a script ran.
+          properties:
+            created: {type: array, items: {type: string}}
+            modified: {type: array, items: {type: string}}
+            deleted: {type: array, items: {type: string}}
+            more: {type: integer}
       required: [skill, version, callId, durationMs, isolation, violations]
     Skill:
       type: object

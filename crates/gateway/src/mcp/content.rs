@@ -84,6 +84,9 @@ pub(super) fn tool_result(work: &Work, caller: &Caller, ended: Ended) -> Value {
         content
             .push(text(format!("The sandbox denied: {}", preview::shorten(&ended.meta["violations"], &Value::Null))));
     }
+    if ["created", "modified", "deleted"].iter().any(|kind| ended.meta["changed"][kind].get(0).is_some()) {
+        content.push(text(format!("These files changed: {}", ended.meta["changed"])));
+    }
     if let Some(fallback) = ended.meta.get("fallback") {
         content.push(text(format!("The skill failed, and this result is its fallback's: {fallback}")));
     }

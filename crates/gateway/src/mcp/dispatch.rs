@@ -10,7 +10,7 @@ use skillcell_harness::Reply;
 
 use super::message::{Fault, INTERNAL_ERROR, Message, Request, Response};
 use super::pending::Ticket;
-use super::{Origin, Revision, Server, resources, tasks, templates, tools};
+use super::{Origin, Revision, Server, resources, skills, tasks, templates, tools};
 use crate::http::Held;
 use crate::util::lock;
 
@@ -56,6 +56,9 @@ fn handler(method: &str, revision: Revision) -> Option<Handler> {
         ("resources/list", _) => templates::list_fixed,
         ("resources/templates/list", _) => templates::list,
         ("resources/read", _) => resources::read,
+        ("resources/directory/read", _) => skills::read_folder,
+        ("skills/list", _) => skills::list,
+        ("skills/get", _) => skills::get,
         ("tasks/get", _) => tasks::get,
         ("tasks/cancel", _) => tasks::cancel,
         ("tasks/update", true) => tasks::update,

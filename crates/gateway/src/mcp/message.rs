@@ -139,6 +139,11 @@ impl Request {
         self.params[name].as_str().ok_or_else(|| Fault::params(format!("{} needs the string `{name}`", self.method)))
     }
 
+    /// Empty for the first page.
+    pub fn cursor(&self) -> Result<&str, Fault> {
+        if self.params["cursor"].is_null() { Ok("") } else { self.text("cursor") }
+    }
+
     pub fn unknown_method(&self) -> Fault {
         Fault::new(METHOD_NOT_FOUND, format!("there is no method `{}`", shorten(&self.method, 100)))
     }

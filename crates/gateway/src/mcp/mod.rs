@@ -3,7 +3,9 @@
 mod attachments;
 mod content;
 mod dispatch;
+mod fixed_tools;
 mod http;
+mod library;
 mod listeners;
 mod message;
 mod pending;
@@ -14,6 +16,7 @@ mod results;
 mod revision;
 mod roots;
 mod schema;
+mod skills;
 mod stdio;
 mod tasks;
 mod templates;

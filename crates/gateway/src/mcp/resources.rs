@@ -10,7 +10,7 @@ use skillcell_contract::text::shorten;
 use super::attachments::{WORKSPACE_URI, contents, mime_type};
 use super::dispatch::Work;
 use super::message::{Fault, INTERNAL_ERROR, INVALID_PARAMS, RESOURCE_NOT_FOUND};
-use super::{results, templates};
+use super::{results, skills, templates};
 
 /// The TypeScript SDK hangs up on a line of 10 MiB.
 const MAX_STDIO_BYTES: usize = 9 << 20;
@@ -19,6 +19,9 @@ pub(super) fn read(work: &mut Work) -> Result<Value, Fault> {
     let uri = work.request.text("uri")?.to_owned();
     if let Some(file) = open_link(work, &uri) {
         return answer_with_file(work, &uri, mime_type(&uri), file);
+    }
+    if let Some(answer) = skills::read(work, &uri)? {
+        return Ok(answer);
     }
     templates::read(work, &uri).unwrap_or_else(|| {
         let code = if work.revision.is_stateless() { INVALID_PARAMS } else { RESOURCE_NOT_FOUND };
@@ -57,6 +60,6 @@ pub(super) fn answer(work: &Work, uri: &str, mime_type: &str, bytes: &[u8]) -> R
     Ok(work.revision.cacheable(json!({ "contents": [contents] })))
 }
 
-fn limit(work: &Work) -> usize {
+pub(super) fn limit(work: &Work) -> usize {
     if work.origin.session.is_stdio { MAX_STDIO_BYTES } else { MAX_BYTES }
 }

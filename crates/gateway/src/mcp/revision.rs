@@ -54,8 +54,11 @@ impl Revision {
     /// The result of `initialize` or `server/discover`.
     pub fn introduction(self) -> Value {
         let mut capabilities = json!({ "tools": { "listChanged": true }, "resources": { "listChanged": true } });
+        if self >= Self::LAST_HANDSHAKE {
+            capabilities["extensions"] = json!({ super::skills::EXTENSION: { "directoryRead": true } });
+        }
         if self.is_stateless() {
-            capabilities["extensions"] = json!({ TASKS_EXTENSION: {} });
+            capabilities["extensions"][TASKS_EXTENSION] = json!({});
             let versions = Self::ALL.map(|revision| revision.0);
             return self.cacheable(json!({ "supportedVersions": versions, "capabilities": capabilities }));
         }

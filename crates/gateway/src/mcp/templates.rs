@@ -6,7 +6,7 @@ use skillcell_harness::{Catalogue, Listing};
 
 use super::dispatch::Work;
 use super::message::{Fault, INTERNAL_ERROR, INVALID_PARAMS};
-use super::{attachments, resources, roots, tools};
+use super::{attachments, resources, roots, skills, tools};
 
 const KEYWORD: &str = "x-mcp-resource";
 
@@ -29,7 +29,7 @@ fn is_template(template: &str) -> bool {
     template.split_once("://").is_some_and(|(scheme, rest)| {
         scheme.starts_with(|c: char| c.is_ascii_lowercase())
             && is_plain(scheme, "+.-")
-            && !["file", "skillcell"].contains(&scheme)
+            && !["file", "skill", "skillcell"].contains(&scheme)
             && rest.split('/').all(|segment| is_plain(variable(segment).unwrap_or(segment), "._-"))
     })
 }
@@ -51,21 +51,19 @@ fn fill(template: &str, uri: &str) -> Option<Map<String, Value>> {
     given.next().is_none().then_some(fields)
 }
 
-fn describe(work: &Work, list: &str, key: &str, has_variables: bool) -> Value {
-    let catalogue = work.server.gateway.catalogue();
-    let entries: Vec<Value> = offered(&catalogue, work)
+fn describe(work: &Work, key: &str, has_variables: bool) -> Vec<Value> {
+    offered(&work.server.gateway.catalogue(), work)
         .filter(|(_, template)| template.contains('{') == has_variables)
         .map(|(skill, uri)| json!({ key: uri, "name": skill.name, "description": tools::description(skill) }))
-        .collect();
-    work.revision.cacheable(json!({ list: entries }))
+        .collect()
 }
 
 pub(super) fn list_fixed(work: &mut Work) -> Result<Value, Fault> {
-    Ok(describe(work, "resources", "uri", false))
+    skills::list_resources(work, describe(work, "uri", false))
 }
 
 pub(super) fn list(work: &mut Work) -> Result<Value, Fault> {
-    Ok(describe(work, "resourceTemplates", "uriTemplate", true))
+    Ok(work.revision.cacheable(json!({ "resourceTemplates": describe(work, "uriTemplate", true) })))
 }
 
 /// `None` if no skill has that URI.

@@ -10,6 +10,7 @@ use skillcell_harness::{Effects, Listing, LogLine, Skill};
 
 use super::content::{self, Ended};
 use super::dispatch::Work;
+use super::fixed_tools::{self, Turn};
 use super::message::{Fault, INTERNAL_ERROR, INVALID_PARAMS};
 use super::{Revision, roots, schema, tasks};
 use crate::{Caller, Invocation, Progress};
@@ -44,10 +45,17 @@ struct Annotations {
 pub(super) fn list(work: &mut Work) -> Result<Value, Fault> {
     let catalogue = work.server.gateway.catalogue();
     let effects = work.server.gateway.effects(&catalogue);
-    let first = if work.request.params["cursor"].is_null() { "" } else { work.request.text("cursor")? };
-    let listings = catalogue.listings().iter().filter(|listing| work.origin.caller.may_call(listing));
-    let (mut tools, mut bytes, mut page) = (Vec::new(), 0, json!({}));
-    for listing in listings.skip_while(|listing| listing.name.as_str() < first) {
+    let first = work.request.cursor()?;
+    let mut listings =
+        Vec::from_iter(catalogue.listings().iter().filter(|listing| work.origin.caller.may_call(listing)));
+    let has_own_tool =
+        |listing: &&Listing| !listing.runs_scripts && !fixed_tools::NAMES.contains(&listing.name.as_str());
+    let is_large = listings.iter().copied().filter(has_own_tool).count() > work.server.gateway.options.max_tools;
+    let unlisted = is_large || listings.iter().any(|listing| !listing.runs_scripts && !has_own_tool(listing));
+    let fixed = if first.is_empty() { fixed_tools::describe(&listings, unlisted) } else { Vec::new() };
+    let (mut tools, mut bytes, mut page) = (Vec::from_iter(fixed.iter().flat_map(to_raw_value)), 0, json!({}));
+    listings.retain(|listing| !is_large && has_own_tool(listing));
+    for listing in listings.into_iter().skip_while(|listing| listing.name.as_str() < first) {
         if bytes > PAGE_BYTES {
             page["nextCursor"] = listing.name.as_str().into();
             break;
@@ -96,7 +104,7 @@ fn may_outlast_client(work: &Work, timeout_ms: u32) -> bool {
 }
 
 pub(super) fn call(work: &mut Work) -> Result<Value, Fault> {
-    let name = work.request.text("name")?.to_owned();
+    let mut name = work.request.text("name")?.to_owned();
     let caller = match roots::locate(work) {
         Ok(caller) => caller,
         Err(question) => return Ok(question),
@@ -105,6 +113,17 @@ pub(super) fn call(work: &mut Work) -> Result<Value, Fault> {
         Value::Null => Map::new().into(),
         arguments => arguments,
     };
+    if fixed_tools::NAMES.contains(&name.as_str()) {
+        match fixed_tools::call(work, &name, input) {
+            Ok(Turn::Call(skill, its_input)) => (name, input) = (skill, its_input),
+            Ok(Turn::Answer(result)) => return Ok(result),
+            Err(error) => {
+                return Ok(
+                    json!({ "content": [content::text(json!({ "error": error }).to_string())], "isError": true }),
+                );
+            }
+        }
+    }
     let skill = work.server.gateway.catalogue().get_for(&name, caller.scopes.as_deref()).ok();
     if let Some(skill) = &skill {
         skill.input_schema.unquote(&mut input);

@@ -43,9 +43,10 @@ fn stamps(files: &[PathBuf]) -> Vec<Option<Stamp>> {
 }
 
 impl Record {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, alias: Option<&str>) -> Result<Self> {
         let started = SystemTime::now();
-        let (contract, saved) = Contract::load_and_save(path)?;
+        let (mut contract, saved) = Contract::load_and_save(path)?;
+        contract.name = alias.map_or(contract.name, str::to_owned);
         let mut read_from = contract.read_from();
         if !read_from.iter().any(|file| file == path) {
             read_from.push(path.to_owned());

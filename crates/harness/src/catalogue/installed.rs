@@ -95,7 +95,8 @@ impl Catalogue {
 /// An agent reads a listing, so one is made only of files that are as they were signed.
 fn read_checked(store: &Store, choice: &Choice, known: &Known<'_>) -> (PathBuf, Result<Arc<Record>>) {
     let path = store.location(choice);
-    let record = read_unless_known(&path, known);
+    let alias = choice.installation.is_unsigned().then_some(choice.name.as_str());
+    let record = read_unless_known(&path, alias, known);
     let is_known = record.as_ref().is_ok_and(|record| known.get(&*path).is_some_and(|old| Arc::ptr_eq(old, record)));
     let checked = if is_known { Ok(()) } else { store.load_before_trust(choice).map(drop) };
     (path, checked.and(record))

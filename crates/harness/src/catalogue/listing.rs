@@ -4,7 +4,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use skillcell_contract::{Contract, PathAccess, Schema, SideEffects, SkillType};
+use skillcell_contract::{Contract, PathAccess, Schema, SideEffects, SkillType, skill_md_in};
 
 /// It names no file of the host, and having one takes no compiled schema.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -23,6 +23,10 @@ pub struct Listing {
     pub requires_auth: bool,
     pub side_effects: SideEffects,
     pub has_path_arguments: bool,
+    /// Whether it has a `SKILL.md`.
+    pub has_instructions: bool,
+    /// Whether it has no contract, so that a call runs one of its scripts.
+    pub runs_scripts: bool,
     pub timeout_ms: u32,
     pub tags: Vec<String>,
     pub examples: Vec<Value>,
@@ -50,6 +54,8 @@ impl Listing {
             has_path_arguments: [PathAccess::Read, PathAccess::Write]
                 .into_iter()
                 .any(|access| contract.input_schema.has_paths(access)),
+            has_instructions: contract.files.root().and_then(skill_md_in).is_some(),
+            runs_scripts: contract.runs_scripts(),
             timeout_ms: contract.timeout_ms,
             tags: about.tags,
             examples: about.examples,

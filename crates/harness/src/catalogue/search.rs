@@ -50,13 +50,13 @@ pub(super) fn search(root: &Path, home: &Path, known: &Known<'_>) -> Vec<Place> 
     places
 }
 
-pub(super) fn read_unless_known(path: &Path, known: &Known<'_>) -> Result<Arc<Record>, Error> {
+pub(super) fn read_unless_known(path: &Path, alias: Option<&str>, known: &Known<'_>) -> Result<Arc<Record>, Error> {
     let current = known.get(path).filter(|record| record.is_current()).map(|record| Arc::clone(record));
-    current.map_or_else(|| Record::read(path).map(Arc::new), Ok)
+    current.map_or_else(|| Record::read(path, alias).map(Arc::new), Ok)
 }
 
 fn examine(path: &Path, depth: usize, known: &Known<'_>) -> Place {
-    let skill = read_unless_known(path, known);
+    let skill = read_unless_known(path, None, known);
     // A `manifest.json` that is no skill's may well belong to a project that has skills in it.
     let is_searched = skill.is_err() && path.is_dir() && !has_own_manifest(path);
     let is_absent = skill.as_ref().is_err_and(|error| error.code == ErrorCode::SkillNotFound);

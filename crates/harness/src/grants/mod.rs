@@ -3,13 +3,14 @@
 mod store;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use skillcell_contract::{Contract, Error, ErrorCode, Installed, Result, SecretRequest};
 use skillcell_policy::{Grants, Need, Proposal, Surroundings, added_package};
 use skillcell_sandbox::resolve;
+use skillcell_store::UNSIGNED;
 
 pub(crate) use store::GrantStore;
 
@@ -36,7 +37,9 @@ pub struct Granted {
 /// What to type for it in a command.
 fn spelling(contract: &Contract) -> String {
     match &contract.installed {
-        Some(Installed { seal: Some(_), .. }) => format!("{}@{}", contract.name, contract.version),
+        Some(Installed { seal: Some(seal), .. }) if seal.publisher != UNSIGNED => {
+            format!("{}@{}", contract.name, contract.version)
+        }
         Some(_) => contract.name.clone(),
         None => contract.source(),
     }
@@ -132,12 +135,17 @@ impl Harness {
     }
 
     /// Stores the approval of exactly these, as [`Harness::unapproved`] gave them. Their paths may lead elsewhere by now.
-    pub fn approve(&self, contract: &Contract, needs: &[Need]) -> Result<Granted> {
-        self.grants.update(|| {
-            let mut granted = self.granted(contract)?;
-            granted.approved.extend(needs.iter().map(flag_of));
-            Ok(granted)
-        })
+    pub fn approve<'a>(&self, all: impl IntoIterator<Item = (&'a Contract, &'a [Need])>) -> Result<()> {
+        let all = Vec::from_iter(all.into_iter().filter(|(_, needs)| !needs.is_empty()));
+        let approved = || {
+            let mut by_source = BTreeMap::new();
+            for (contract, needs) in &all {
+                let granted = by_source.entry(contract.source()).or_insert(self.granted(contract)?);
+                granted.approved.extend(needs.iter().map(flag_of));
+            }
+            Ok(by_source.into_values().collect())
+        };
+        if all.is_empty() { Ok(()) } else { self.grants.update_all(approved).map(drop) }
     }
 
     pub(crate) fn revoke_all(&self, source: String) -> Result<Granted> {

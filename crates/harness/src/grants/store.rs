@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -10,9 +10,10 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use skillcell_contract::{Error, Result};
+use skillcell_store::replace_all;
 
 use super::Granted;
-use crate::home::{hex, make_folder, write_whole};
+use crate::home::{hex, make_folder};
 use crate::table::{Identity, Table};
 use crate::{Skill, lock};
 use skillcell_contract::Stamp;
@@ -101,22 +102,21 @@ impl GrantStore {
 
     /// Stores what `change` returns, while no other process changes any grant.
     pub fn update(&self, change: impl FnOnce() -> Result<Granted>) -> Result<Granted> {
+        Ok(self.update_all(|| Ok(vec![change()?]))?.remove(0))
+    }
+
+    /// Each must be of another source.
+    pub fn update_all(&self, change: impl FnOnce() -> Result<Vec<Granted>>) -> Result<Vec<Granted>> {
         let failed = |error| Error::unexpected(format_args!("store the grant in {}", self.folder.display()), error);
         let folder = make_folder(&self.folder).and_then(|()| File::open(&self.folder)).map_err(failed)?;
         folder.lock().map_err(failed)?;
-        let stored = Stored { format: FORMAT_VERSION, granted: change()? };
-        let file = self.file(&stored.granted.source);
-        let written = if stored.granted.approved.is_empty() && stored.granted.added.is_empty() {
-            std::fs::remove_file(&file)
-                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-        } else {
-            let rename = |draft: &File, name: &Path| draft.sync_all().and_then(|()| std::fs::rename(name, &file));
-            serde_json::to_vec_pretty(&stored)
-                .map_err(io::Error::from)
-                .and_then(|text| write_whole(&file, &text, rename))
+        let all = change()?;
+        let text = |granted: &Granted| {
+            let stored = Stored { format: FORMAT_VERSION, granted: granted.clone() };
+            let holds_any = !granted.approved.is_empty() || !granted.added.is_empty();
+            holds_any.then(|| serde_json::to_vec_pretty(&stored).expect("a grant is JSON"))
         };
-        // A revocation must outlast a power cut.
-        written.and_then(|()| folder.sync_all()).map_err(failed)?;
-        Ok(stored.granted)
+        let files = Vec::from_iter(all.iter().map(|granted| (self.file(&granted.source), text(granted))));
+        replace_all(&self.folder, &files).map_err(failed).map(|()| all)
     }
 }

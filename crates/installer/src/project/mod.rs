@@ -1,6 +1,7 @@
 //! Keeps `skills.yaml` and `skills.lock` in step with what is installed.
 
 mod reproduce;
+mod unsigned;
 
 use std::path::{Path, PathBuf};
 
@@ -38,6 +39,7 @@ impl Installer<'_> {
                 written.clone()
             }
             (Origin::File(path) | Origin::Folder(path) | Origin::Editable(path), _) => portable(project, path),
+            (Origin::Unsigned(found), _) => unsigned::written(project, found),
         })
     }
 
@@ -52,7 +54,16 @@ impl Installer<'_> {
         let (mut lock, mut edits) = (project.lock()?.clone(), Vec::new());
         for (Choice { name, installation, .. }, typed) in choices {
             let pin = self.pin_of(project, name, installation)?;
-            let wanted = match installation.origin {
+            let wanted = match &installation.origin {
+                Origin::Unsigned(_) => {
+                    match self.wanted(name)?.filter(|wanted| unsigned::fits(project, &pin, wanted)) {
+                        Some(wanted) => wanted.clone(),
+                        None => Wanted::Unsigned {
+                            source: pin.source.clone(),
+                            path: pin.path.clone().filter(|it| !it.is_empty()),
+                        },
+                    }
+                }
                 Origin::Registry { .. } => published(project, name, &pin, typed.as_ref())?,
                 _ => Wanted::Path(pin.source.clone()),
             };
@@ -114,6 +125,8 @@ fn published(project: &Project, name: &str, pin: &Pin, typed: Option<&Range>) ->
 fn entry(wanted: Wanted) -> Value {
     match wanted {
         Wanted::Path(text) | Wanted::Published { version: text, registry: None } => text.into(),
+        Wanted::Unsigned { source, path: None } => json!({ "source": source }),
+        Wanted::Unsigned { source, path } => json!({ "source": source, "path": path }),
         Wanted::Published { version, registry } => json!({ "version": version, "registry": registry }),
     }
 }

@@ -18,6 +18,8 @@ fn out_of_date(cause: String) -> Error {
 
 fn still_fits(project: &Project, pin: &Pin, wanted: &Wanted) -> bool {
     match wanted {
+        _ if pin.path.is_some() => super::unsigned::fits(project, pin, wanted),
+        Wanted::Unsigned { .. } => false,
         Wanted::Path(path) => real(project, path) == real(project, &pin.source),
         Wanted::Published { version, .. } => {
             let fits = |range: Range| range.matches(&pin.version) || range == Range::any();
@@ -42,6 +44,7 @@ impl Installer<'_> {
         for (name, wanted) in &file.skills {
             let pin = old.skills.get(name).filter(|pin| still_fits(project, pin, wanted));
             let candidate = match pin {
+                Some(pin) if pin.path.is_some() => self.fetch_pinned_unsigned(project, name, pin)?,
                 Some(pin) => self.fetch_pinned(project, name, wanted, pin)?,
                 None if is_locked => return Err(out_of_date(format!("it pins no {name} that fits"))),
                 None => self.fetch_wanted(project, name, wanted)?,
@@ -53,14 +56,18 @@ impl Installer<'_> {
             lock.skills.insert(name.clone(), new);
             candidates.push(candidate);
         }
-        self.apply(&candidates, Purpose::Reproduce, || {
+        self.apply(&candidates, Vec::new(), Purpose::Reproduce, || {
             if is_locked { Ok(()) } else { self.write(project, Vec::new(), &lock) }
         })
     }
 
-    fn fetch_wanted(&self, project: &Project, name: &str, wanted: &Wanted) -> Result<Candidate> {
+    pub(crate) fn fetch_wanted(&self, project: &Project, name: &str, wanted: &Wanted) -> Result<Candidate> {
         let candidate = match wanted {
-            Wanted::Path(path) => self.fetch_path(&real(project, path))?,
+            Wanted::Unsigned { source, path } => self.fetch_unpinned(project, name, source, path.as_deref())?,
+            Wanted::Path(path) => match self.open_path(&real(project, path), false)? {
+                Some(opened) => self.fetch_one(&opened, name, None)?,
+                None => self.fetch_path(&real(project, path))?,
+            },
             Wanted::Published { version, .. } => {
                 let range: Range = version.parse().map_err(invalid)?;
                 let (registry, version) = self.locate(name, &range, &self.registries_for(name)?)?;
@@ -83,7 +90,7 @@ impl Installer<'_> {
         let subject = format!("{name} {}", pin.version);
         let (origin, registry) = match wanted {
             Wanted::Path(path) if pin.publisher.is_none() => (Origin::Folder(real(project, path)), None),
-            Wanted::Path(path) => (Origin::File(real(project, path)), None),
+            Wanted::Path(path) | Wanted::Unsigned { source: path, .. } => (Origin::File(real(project, path)), None),
             Wanted::Published { registry, .. } => {
                 let (among, pinned) = (self.named_by(registry.as_deref())?, self.of_project(&pin.source)?);
                 // The digest is what is pinned, so a project can move its registry.

@@ -1,7 +1,7 @@
 //! A git repository with the folder's layout. A release is one commit, and a push that loses a race is made anew.
 
 mod fetch;
-mod program;
+pub(crate) mod program;
 
 use std::io::{self, Read};
 use std::path::Path;

@@ -64,6 +64,12 @@ impl Git {
     pub fn blob(&self, object: &str) -> Result<Blob> {
         spawn(self.command(&["cat-file", "blob", object]).stdout(Stdio::piped()).stderr(Stdio::null())).map(Blob)
     }
+
+    /// For each object on a line of `objects`: a header that ends with its size, its contents, and a line break.
+    pub fn batch(&self, objects: std::fs::File) -> Result<Blob> {
+        let mut command = self.command(&["cat-file", "--batch", "--buffer"]);
+        spawn(command.stdin(objects).stdout(Stdio::piped()).stderr(Stdio::null())).map(Blob)
+    }
 }
 
 fn spawn(command: &mut Command) -> Result<Child> {

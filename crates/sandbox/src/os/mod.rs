@@ -33,6 +33,16 @@ pub fn drop_when_stalled(socket: impl AsFd, time: Duration) -> io::Result<()> {
     Ok(rustix::net::sockopt::set_tcp_user_timeout(socket, time.as_millis().min(i32::MAX as u128) as u32)?)
 }
 
+/// It may come to hold more, and stays as it is while it holds more than that.
+pub fn resize_pipe(pipe: impl AsFd, bytes: usize) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+/// Copies what waits in one pipe to another, and leaves it there. It never blocks.
+pub fn peek_pipe(from: impl AsFd, to: impl AsFd, most: usize) -> rustix::io::Result<usize> {
+    rustix::pipe::tee(from, to, most, SpliceFlags::NONBLOCK)
+}
+
 /// Carries bytes from one socket to another without copying them. It never blocks.
 pub struct Conduit {
     output: OwnedFd,
@@ -43,7 +53,7 @@ impl Conduit {
     /// It may hold less than `bytes`.
     pub fn new(bytes: usize) -> io::Result<Self> {
         let (output, input) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
-        let _ = rustix::pipe::fcntl_setpipe_size(&input, bytes);
+        resize_pipe(&input, bytes);
         Ok(Self { output, input })
     }
 

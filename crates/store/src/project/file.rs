@@ -9,7 +9,7 @@ use skillcell_contract::{Ceiling, Range, Result, is_valid_name, text};
 
 use super::{PROJECT_FILE, Project};
 use crate::disk::digits;
-use crate::{PublicKey, invalid};
+use crate::{PublicKey, invalid, refused};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,6 +24,8 @@ pub struct ProjectFile {
     pub publishers: Vec<(String, String)>,
     #[serde(deserialize_with = "ceiling")]
     pub requires: Option<Ceiling>,
+    #[serde(rename = "signedOnly")]
+    signed_only: bool,
     /// Reserved for slash commands.
     #[serde(rename = "commands")]
     _commands: Option<de::IgnoredAny>,
@@ -33,6 +35,11 @@ pub struct ProjectFile {
 pub enum Wanted {
     /// A folder or a package, from the project's folder.
     Path(String),
+    /// A source with no signature, and the skill's folder in it. Without that, the skill is found by its name.
+    Unsigned {
+        source: String,
+        path: Option<String>,
+    },
     Published {
         version: String,
         registry: Option<String>,
@@ -41,9 +48,17 @@ pub enum Wanted {
 
 impl<'de> Deserialize<'de> for Wanted {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let expected = "expected a range such as `^1.2.0`, a path such as `./skills/x`, or `{version: …, registry: …}`";
+        let expected = "expected a range such as `^1.2.0`, a path such as `./skills/x`, `owner/repo`, `{version: …, registry: …}` or `{source: …, path: …}`";
         let (version, registry) = match Value::deserialize(deserializer)? {
             Value::String(path) if path.starts_with(['.', '/']) => return Ok(Self::Path(path)),
+            Value::String(source) if source.contains(['/', ':']) => return Ok(Self::Unsigned { source, path: None }),
+            Value::Object(mut keys) if keys.contains_key("source") => {
+                let path = serde_json::from_value(keys.shift_remove("path").unwrap_or_default());
+                return match (keys.shift_remove("source"), path) {
+                    (Some(Value::String(source)), Ok(path)) if keys.is_empty() => Ok(Self::Unsigned { source, path }),
+                    _ => Err(de::Error::custom(expected)),
+                };
+            }
             Value::Object(mut keys) => match (keys.shift_remove("version"), keys.shift_remove("registry")) {
                 (version, Some(Value::String(registry))) if keys.is_empty() => {
                     (version.unwrap_or_default(), Some(registry))
@@ -96,6 +111,13 @@ fn ceiling<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Ceiling>
 }
 
 impl Project {
+    pub fn check_unsigned(&self, subject: &str) -> Result<()> {
+        if !self.file()?.signed_only {
+            return Ok(());
+        }
+        Err(refused(format!("{subject} has no signature, and {PROJECT_FILE} says `signedOnly`")))
+    }
+
     /// Their names by their keys' ids.
     pub fn publishers(&self) -> Result<BTreeMap<String, String>> {
         let id = |(name, key): &(String, String)| {

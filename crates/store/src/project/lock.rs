@@ -21,11 +21,16 @@ pub struct Lock {
 pub struct Pin {
     pub version: Version,
     pub digest: String,
-    /// `None` for a folder, which each user signs with their own key.
+    /// `None` for a folder, which each user signs with their own key, and for an unsigned source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub publisher: Option<String>,
     /// A path or a registry's address, as `skills.yaml` has it.
     pub source: String,
+    /// The skill's folder in an unsigned source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     pub permissions: BTreeSet<Permission>,
     #[serde(default, skip_serializing_if = "Policy::is_empty")]
     pub policy: Policy,
@@ -35,9 +40,19 @@ impl Pin {
     /// `None` if it is editable.
     pub fn of(installation: &Installation, source: String) -> Option<Self> {
         let Installation { version, package, origin, permissions, policy, .. } = installation.clone();
-        let (package, is_own) = (package?, matches!(origin, Origin::Folder(_)));
+        let (package, is_own) = (package?, matches!(origin, Origin::Folder(_) | Origin::Unsigned(_)));
+        let (path, commit) = installation.provenance().map(|found| (found.path.clone(), found.commit.clone())).unzip();
         let publisher = Some(package.publisher).filter(|_| !is_own);
-        Some(Self { version, digest: package.digest, publisher, source, permissions, policy })
+        Some(Self {
+            version,
+            digest: package.digest,
+            publisher,
+            source,
+            path,
+            commit: commit.flatten(),
+            permissions,
+            policy,
+        })
     }
 
     pub fn is_of(&self, installation: &Installation) -> bool {

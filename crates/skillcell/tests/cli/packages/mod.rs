@@ -7,6 +7,7 @@ mod imports;
 mod installing;
 mod npm;
 mod programs;
+mod scripts;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;

@@ -4,7 +4,7 @@ mod addresses;
 mod every_kind;
 mod git;
 mod hosts;
-mod mock;
+pub mod mock;
 mod oci;
 mod own;
 mod s3;
