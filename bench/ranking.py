@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import functools
 import http.client
 import json
 import math
@@ -56,7 +57,8 @@ def plain_bm25(tools: dict[str, str]) -> Ranker:
 
 
 @contextmanager
-def served(skillcell: str, tools: dict[str, str]) -> Iterator[Ranker]:
+def served(skillcell: str, tools: dict[str, str]) -> Iterator[Callable[[str], tuple[list[str], list[str]]]]:
+    """For a request, the skills that fit, and the nearest if none does."""
     with tempfile.TemporaryDirectory() as folder:
         stage = Stage(skillcell, Path(folder).resolve())
         for name, description in tools.items():
@@ -67,12 +69,14 @@ def served(skillcell: str, tools: dict[str, str]) -> Iterator[Ranker]:
         with start(stage, [*our_http(stage), "--no-auth"]) as server:
             connection = http.client.HTTPConnection("127.0.0.1", server.port())
 
-            def rank(query: str) -> list[str]:
+            @functools.lru_cache(maxsize=None)
+            def ask(query: str) -> tuple[list[str], list[str]]:
                 body = json.dumps({"text": query}).encode()
                 connection.request("POST", "/v1/intent", body, {"Content-Type": "application/json"})
-                return [skill["name"] for skill in json.load(connection.getresponse())["skills"]]
+                answer = json.load(connection.getresponse())
+                return [it["name"] for it in answer["skills"]], [it["name"] for it in answer.get("nearest", [])]
 
-            yield rank
+            yield ask
 
 
 def recalls(title: str, rank: Ranker, requests: list[tuple[str, str]]) -> list[float]:
@@ -97,14 +101,15 @@ def main() -> None:
     skillcell = program_under_test(options.skillcell)
 
     print(f"{len(requests):,} requests for {len(tools)} tools\n")
-    print("| Ranker | Recall at 1 | Recall at 5 | Answers that none fits |\n|---|---|---|---|")
+    print("| Ranker | Recall at 1 | Recall at 5 | No answer |\n|---|---|---|---|")
     theirs = recalls("Plain BM25", plain_bm25(tools), requests)
-    with served(skillcell, tools) as rank:
-        ours = recalls("`/v1/intent`", rank, requests)
+    with served(skillcell, tools) as ask:
+        recalls("The ranker", lambda query: ask(query)[0] or ask(query)[1], requests)
+        ours = recalls('The same, with "none fits" as a miss', lambda query: ask(query)[0], requests)
     half = dict(list(tools.items())[::2])
-    with served(skillcell, half) as rank:
+    with served(skillcell, half) as ask:
         orphans = [query for query, tool in requests if tool not in half]
-        refused = sum(not rank(query) for query in orphans) / len(orphans)
+        refused = sum(not ask(query)[0] for query in orphans) / len(orphans)
     print(f"\nWith every second tool taken away, none fits for {refused:.1%} of those tools' {len(orphans):,} requests.")
     sys.exit("worse than plain BM25" if any(own < other for own, other in zip(ours, theirs)) else 0)
 

@@ -12,6 +12,7 @@ use crate::document::Problem;
 use crate::layouts::{self, Layout};
 use crate::manifest::{DeclaredProtocol, Manifest, SchemaSource, StdoutFormat};
 use crate::source::Source;
+use crate::workflow::Workflow;
 use crate::{
     ANY_PROGRAM, About, Ceiling, Dependencies, EmbeddedFiles, Fallback, HealthCheck, Installed, PathAccess, Program,
     Result, Retry, Runtime, RuntimeKind, Sandbox, Schema, ScriptCall, Seal, SideEffects, SkillFiles, Template,
@@ -58,6 +59,9 @@ pub struct Contract {
     /// Zero if results are not cached.
     pub cache_ttl_ms: u32,
     pub side_effects: SideEffects,
+    /// The skills that a handler may call, each as `name[@range]`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
     pub sandbox: Sandbox,
     #[serde(skip_serializing_if = "Dependencies::is_empty")]
     pub dependencies: Dependencies,
@@ -147,6 +151,7 @@ impl Contract {
 
     pub(crate) fn from_layout(layout: &mut Layout, load_schema: &LoadSchema<'_>) -> Result<Self> {
         let mut manifest = Manifest::read(&mut layout.source)?;
+        let workflow = Workflow::read(&mut layout.source)?;
         let Layout { ref source, ref files, replies, python_takes_argument, env_as_secrets } = *layout;
         let version = check_identity(&manifest, source)?;
         check_sandbox(&manifest.sandbox, source)?;
@@ -166,6 +171,7 @@ impl Contract {
         let declared = manifest.runtime.as_deref().map(Runtime::parse).transpose();
         let declared = declared.map_err(|problem| source.error("/runtime", problem))?;
         let (program, runtime, mut protocol) = match &manifest.command {
+            _ if let Some(workflow) = workflow => workflow.into_program(source)?,
             _ if is_only_instructions => {
                 manifest.sandbox.allowed_commands.push(ANY_PROGRAM.into());
                 let (program, call) = (Program::Installed { name: "sh".into(), script: None }, ScriptCall::default());
@@ -178,11 +184,12 @@ impl Contract {
             protocol = match runtime.kind {
                 RuntimeKind::Python => Protocol::Argument,
                 RuntimeKind::Node => Protocol::Handler,
-                RuntimeKind::Shell | RuntimeKind::Native | RuntimeKind::Wasm => Protocol::Stdio,
+                RuntimeKind::Shell | RuntimeKind::Native | RuntimeKind::Wasm | RuntimeKind::Workflow => Protocol::Stdio,
             };
         }
         let dependencies = match is_only_instructions {
             true => Dependencies::of_all_scripts(files),
+            false if runtime.kind == RuntimeKind::Workflow => Dependencies::default(),
             false => Dependencies::read(&manifest, source, files, &program, runtime.kind)?,
         };
         let runtime = Runtime { version: runtime.version.or(dependencies.python_version.clone()), ..runtime };
@@ -212,6 +219,7 @@ impl Contract {
             health_check: manifest.health_check,
             calls_health_export: false,
             cache_ttl_ms: manifest.cache_ttl_ms,
+            calls: manifest.calls,
             sandbox: manifest.sandbox,
             env_as_secrets,
             debug: manifest.debug,
@@ -268,6 +276,10 @@ fn side_effects(manifest: &Manifest, input_schema: &Schema, source: &Source) -> 
     let effects = [(writes, "file-write", "write files"), (connects, "network", "reach the network")];
     let mut implied = effects.into_iter().filter(|(is_implied, ..)| *is_implied);
     let Some(declared) = &manifest.side_effects else {
+        // What other skills will do is not known here.
+        if !manifest.calls.is_empty() || source.get("/steps").is_some() {
+            return Ok(SideEffects::Any(true));
+        }
         return Ok(SideEffects::Named(implied.map(|(_, name, _)| name.to_owned()).collect()));
     };
     let admits = |name: &str| match declared {

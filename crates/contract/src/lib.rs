@@ -34,6 +34,7 @@ mod stamp;
 mod terms;
 pub mod text;
 mod typed;
+pub mod workflow;
 
 pub use ceiling::Ceiling;
 pub use command::Template;

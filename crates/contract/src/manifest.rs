@@ -16,6 +16,7 @@ use crate::source::Source;
 use crate::terms::{Fallback, RequiresAuth, Retry};
 use crate::text::pointer_step;
 use crate::typed::typed;
+use crate::workflow::Written;
 use crate::{Destination, HealthCheck, Result, SecretRequest};
 
 /// Keys that are part of the format but not implemented. They are refused unless they ask for nothing.
@@ -70,6 +71,9 @@ pub(crate) struct Manifest {
     pub retry: Option<Retry>,
     /// What answers when the skill fails.
     pub fallback: Option<Fallback>,
+    /// The skills that a handler may call with `context.call`, each as `name[@range]`.
+    #[serde(default)]
+    pub calls: Vec<String>,
     /// What `install` calls, to see that the skill works.
     pub health_check: Option<HealthCheck>,
     /// How long a server may answer the same input with the same result, in milliseconds.
@@ -99,6 +103,9 @@ pub(crate) struct Manifest {
     #[serde(skip)]
     #[schemars(!skip, flatten)]
     pub about: About,
+    #[serde(skip)]
+    #[schemars(!skip, flatten)]
+    _workflow: Written,
 }
 
 /// What the manifest says about a skill without changing how it runs.
@@ -226,7 +233,11 @@ pub(crate) fn only_known_keys(schema: &mut schemars::Schema) {
 
 /// The JSON Schema of `skill.json` and `skill.yaml`.
 pub fn manifest_schema() -> Value {
-    schemars::schema_for!(Manifest).into()
+    let mut schema: Value = schemars::schema_for!(Manifest).into();
+    // A workflow needs only a name.
+    schema["else"] = json!({ "required": std::mem::replace(&mut schema["required"], json!(["name"])) });
+    schema["if"] = json!({ "required": ["steps"] });
+    schema
 }
 
 impl Manifest {
@@ -260,7 +271,7 @@ impl Manifest {
             let problem = Problem::new(format!("unknown key `{key}`"), format!("Did you mean `sandbox.{key}`?"));
             return Err(source.error(&pointer_step(key), problem));
         }
-        let known = [keys_of::<Self>(), keys_of::<About>()].concat();
+        let known = [keys_of::<Self>(), keys_of::<About>(), keys_of::<Written>()].concat();
         source.allow_only("", &known, &unsupported_keys().collect::<Vec<_>>())?;
         source.allow_only("/sandbox", sandbox_keys, &[])?;
         source.allow_only("/retry", keys_of::<Retry>(), &[])?;
@@ -287,7 +298,7 @@ fn asks_for_something(value: &Value) -> bool {
 }
 
 /// The keys of a struct, which its `Deserialize` implementation announces.
-fn keys_of<T: de::DeserializeOwned>() -> &'static [&'static str] {
+pub(crate) fn keys_of<T: de::DeserializeOwned>() -> &'static [&'static str] {
     struct Listener<'a>(&'a mut &'static [&'static str]);
 
     impl<'de> Deserializer<'de> for Listener<'_> {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Contract, Destination, PathAccess, SecretRequest};
+use crate::{Contract, Destination, PathAccess, SecretRequest, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(tag = "kind", content = "target", rename_all = "kebab-case")]
@@ -22,6 +22,8 @@ pub enum Permission {
     Secret(String),
     Package(String),
     Setup(String),
+    /// Another skill, from a handler or a step.
+    Call(String),
 }
 
 impl Permission {
@@ -66,6 +68,9 @@ impl Contract {
         all.extend(sandbox.secrets.iter().flat_map(SecretRequest::spellings).map(Permission::Secret));
         all.extend(dependencies.packages.iter().map(|it| Permission::Package(it.spelt_for(dependencies.usual))));
         all.extend(Some(dependencies.setup.join(" ")).filter(|command| !command.is_empty()).map(Permission::Setup));
+        let steps = self.workflow().into_iter().flat_map(|workflow| workflow.actions()).map(|action| &action.skill);
+        // Without its range, so that following another skill's versions asks nothing anew.
+        all.extend(self.calls.iter().chain(steps).map(|skill| Permission::Call(text::name_and_range(skill).0.into())));
         all
     }
 }
@@ -85,6 +90,7 @@ impl fmt::Display for Permission {
             Self::Net(host) => write!(f, "reach {host}"),
             Self::Package(package) => write!(f, "install the package {package}"),
             Self::Setup(command) => write!(f, "run its setup command: {command}"),
+            Self::Call(skill) => write!(f, "call the skill {skill}"),
             Self::Secret(secret) => match secret.split_once('=') {
                 Some((name, host)) => write!(f, "send the secret {name} to {host}, without seeing it"),
                 None => write!(f, "see the secret {secret}"),

@@ -30,6 +30,8 @@ pub enum Program {
         #[serde(rename = "entryPoint", skip_serializing_if = "Option::is_none")]
         script: Option<PathBuf>,
     },
+    /// Nothing of its own: only other skills.
+    Workflow(Box<crate::workflow::Workflow>),
 }
 
 /// A `#!` line, seen through `env`.
@@ -62,6 +64,7 @@ impl Program {
         match self {
             Self::File { path, .. } => Some(path),
             Self::Installed { script, .. } => script.as_deref(),
+            Self::Workflow(_) => None,
         }
     }
 

@@ -14,6 +14,7 @@ pub enum RuntimeKind {
     Shell,
     Native,
     Wasm,
+    Workflow,
 }
 
 impl RuntimeKind {
@@ -24,6 +25,7 @@ impl RuntimeKind {
             Self::Shell => "shell",
             Self::Native => "native",
             Self::Wasm => "wasm",
+            Self::Workflow => "workflow",
         }
     }
 

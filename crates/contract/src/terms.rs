@@ -13,7 +13,7 @@ use crate::manifest::{Manifest, only_known_keys};
 use crate::source::Source;
 use crate::{Contract, PathAccess, Protocol, Result, text};
 
-const MAX_ATTEMPTS: u32 = 10;
+pub(crate) const MAX_ATTEMPTS: u32 = 10;
 
 /// How a failed call is repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -85,6 +85,11 @@ pub(crate) fn access(manifest: &Manifest, source: &Source) -> Result<(Vec<String
     Ok((scopes, is_required))
 }
 
+/// Whether it is `name[@range]`.
+pub(crate) fn is_skill_name(skill: &str) -> bool {
+    matches!(text::name_and_range(skill), (name, Ok(_)) if is_valid_name(name))
+}
+
 /// Refuses keys that the rest of the contract rules out.
 pub(crate) fn check(contract: &Contract, source: &Source) -> Result<()> {
     let refuse = |pointer: &str, cause: &str, fix: &str| {
@@ -100,7 +105,20 @@ pub(crate) fn check(contract: &Contract, source: &Source) -> Result<()> {
     if contract.retry.is_some_and(|retry| retry.attempts.get() > MAX_ATTEMPTS) {
         return refuse("/retry/attempts", &format!("is more than the limit of {MAX_ATTEMPTS}"), "Lower it.");
     }
+    if !contract.calls.is_empty() && contract.protocol != Protocol::Handler {
+        return refuse(
+            "/calls",
+            "needs a handler, which gets a `context`",
+            "Set `protocol: handler`, or write a workflow.",
+        );
+    }
+    if let Some(index) = contract.calls.iter().position(|skill| !is_skill_name(skill)) {
+        return refuse(&format!("/calls/{index}"), "is not a skill's name", "Write `name` or `name@1.x`.");
+    }
     if contract.cache_ttl_ms > 0 {
+        if !contract.calls.is_empty() {
+            return refuse("/cacheTtlMs", "would miss changes in the skills that it calls", "Remove the key.");
+        }
         if contract.side_effects.any() {
             return refuse("/cacheTtlMs", "would skip the skill's side effects", "Remove the key.");
         }
@@ -113,7 +131,7 @@ pub(crate) fn check(contract: &Contract, source: &Source) -> Result<()> {
             (name, Ok(range)) if name == contract.name && range.matches(&contract.version) => {
                 refuse("/fallback", "names the skill itself", "Name another skill, or use `retry`.")
             }
-            (name, Ok(_)) if is_valid_name(name) => Ok(()),
+            _ if is_skill_name(skill) => Ok(()),
             _ => refuse("/fallback", "is not a skill's name", "Write `name`, `name@1.x`, or `{result: …}`."),
         },
         (Some(Fallback::Result(result)), Some(schema)) => schema.release(result).map(drop).map_err(|error| {

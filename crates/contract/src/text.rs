@@ -70,3 +70,8 @@ pub fn hex(bytes: &[u8]) -> String {
     let digits = |byte: &u8| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
     String::from_utf8(bytes.iter().flat_map(digits).collect()).expect("digits are ASCII")
 }
+
+/// Whether it has the form of a call's or a run's id.
+pub fn is_id(text: &str) -> bool {
+    text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}

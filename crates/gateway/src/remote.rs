@@ -25,12 +25,19 @@ pub(crate) fn screen(files: &Files, caller: &Caller, skill: &Contract, input: &V
     let paths = has_paths(&skill.input_schema).then(|| skill.input_schema.admit(&mut input.clone()).ok());
     for path in paths.flatten().unwrap_or_default() {
         writes |= path.access == PathAccess::Write;
-        if !path.from_default {
+        if !path.from_default && !is_handed_on(caller, &path.path, grants) {
             let named = |error: Error| Error { message: format!("{}: {}", path.pointer, error.message), ..error };
             workspace.check_inside(&path.path).map_err(named)?;
         }
     }
     files.check_room(caller, &workspace, writes)
+}
+
+/// The harness grants a step the scratch files that earlier steps of its run returned.
+fn is_handed_on(caller: &Caller, path: &str, grants: &Grants) -> bool {
+    let is_export = |folder: &&String| caller.exports().is_some_and(|exports| Path::new(folder).starts_with(exports));
+    !path.split('/').any(|step| step == "..")
+        && grants.read.iter().filter(is_export).any(|it| Path::new(path).starts_with(it))
 }
 
 fn has_paths(schema: &Schema) -> bool {

@@ -11,11 +11,12 @@ use skillcell_runtime::{LogLine, Outcome, Run, time_limit};
 
 use crate::course::Course;
 use crate::home::append_to;
+use crate::nest::{Nest, Terms};
 use crate::wait::past_deadline;
-use crate::{Granted, Skill, scopes};
+use crate::{Cancel, Granted, Skill, scopes};
 
 /// A time limit may be rounded down by this much.
-const TIMER_STEP: Duration = Duration::from_millis(10);
+pub(crate) const TIMER_STEP: Duration = Duration::from_millis(10);
 
 /// What the user grants counts as well as what the manifest declares.
 pub(crate) fn has_effects(declared: &SideEffects, grants: &Grants) -> bool {
@@ -34,6 +35,9 @@ impl Course<'_> {
         let skill = script.as_ref().unwrap_or(skill);
         let grants = granted.with(&self.call.grants);
         (self.call.screen)(skill, &input, &grants)?;
+        if let Some(workflow) = skill.workflow() {
+            return self.run_workflow(skill, workflow, input);
+        }
         let surroundings = self.harness.surroundings(self.call.workspace)?;
         let permit = self.permit(skill, input, granted, &grants, &surroundings)?;
         let secrets = self.harness.secrets.resolve(&skill.name, &permit.reach.secrets)?;
@@ -45,7 +49,9 @@ impl Course<'_> {
 
         let before = script.is_some().then(|| permit.snapshot()).transpose()?;
         self.runs += 1;
-        let outcome = self.run(skill, &permit, &secrets, left.or(self.call.timeout));
+        let id = &self.reply.meta.call_id;
+        let nest = (!skill.calls.is_empty()).then(|| Nest::new(self.harness, self.call, skill, id, id));
+        let outcome = self.run(skill, &permit, &secrets, left.or(self.call.timeout), nest.as_ref());
         let is_repeatable = match &outcome {
             Ok(outcome) => outcome.result.as_ref().is_err_and(|error| error.retryable),
             // The runtime finds these out before it starts anything.
@@ -54,9 +60,14 @@ impl Course<'_> {
             }
         };
         self.is_spent |= !is_repeatable && has_effects(&skill.side_effects, &grants);
+        self.reply.meta.is_spent = self.is_spent;
 
         let (has_run, mut violations) = (outcome.is_ok(), Vec::new());
-        let result = self.conclude(&permit, outcome, &mut violations);
+        let mut result = self.conclude(&permit, outcome, &mut violations);
+        if let Some(nest) = nest {
+            nest.settle(self, &mut result);
+            nest.tidy(result.as_ref().ok());
+        }
         self.reply.meta.changed = before.and_then(|before| before.changes(surroundings.folder()).ok());
         let earlier = &mut self.reply.meta.violations;
         violations.retain(|violation| !earlier.contains(violation));
@@ -89,7 +100,10 @@ impl Course<'_> {
         let permit = Proposal::new(skill, input, grants, surroundings).and_then(|proposal| proposal.approve(&approve));
         let asked = asked.into_inner();
         let permit = permit.map_err(|error| self.with_grant_hint(error, skill, &asked, surroundings))?;
-        self.harness.server.as_ref().map_or(Ok(()), |server| server.keep_callers_apart(&permit))?;
+        self.harness
+            .server
+            .as_ref()
+            .map_or(Ok(()), |server| server.keep_callers_apart(&permit, self.call.parent.and(self.call.exports)))?;
         self.approved.extend(asked);
         Ok(permit)
     }
@@ -101,6 +115,7 @@ impl Course<'_> {
         permit: &Permit<'_>,
         secrets: &[Secret],
         timeout: Option<Duration>,
+        nest: Option<&Nest<'_>>,
     ) -> Result<Outcome> {
         let Self { harness, call, .. } = *self;
         let meta = &self.reply.meta;
@@ -123,6 +138,11 @@ impl Course<'_> {
         let caches = harness.server.as_ref().map(|server| &server.handler_caches);
         let caches = caches.filter(|_| skill.protocol == Protocol::Handler);
         let cache = caches.map(|caches| caches.get(skill, call.caller));
+        let call_skill = nest.map(|nest| {
+            move |name: &str, input, ended: &Cancel, deadline| {
+                nest.answer(name, input, Terms { cancel: Some(ended), deadline: Some(deadline), ..Terms::default() })
+            }
+        });
         let run = Run {
             permit,
             skill,
@@ -135,6 +155,7 @@ impl Course<'_> {
             cancel: call.cancel,
             is_served: harness.server.is_some(),
             cache: cache.as_deref(),
+            call_skill: call_skill.as_ref().map(|call_skill| call_skill as _),
         };
         let mut outcome = run.in_cell(&harness.cells, &mut on_log)?;
         drop(cache);
@@ -171,7 +192,7 @@ impl Course<'_> {
 }
 
 /// Every run is paid for, the failed ones too.
-fn add_costs(earlier: Option<Value>, cost: Option<Value>) -> Option<Value> {
+pub(crate) fn add_costs(earlier: Option<Value>, cost: Option<Value>) -> Option<Value> {
     match (earlier.as_ref().and_then(Value::as_f64), cost.as_ref().and_then(Value::as_f64)) {
         (Some(earlier), Some(cost)) => Some((earlier + cost).into()),
         _ => cost.or(earlier),

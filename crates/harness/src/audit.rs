@@ -62,6 +62,10 @@ struct Line<'a> {
     replayed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     fallback: Option<&'a FallbackUsed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent_id: Option<&'a str>,
 }
 
 impl AuditLog {
@@ -133,6 +137,8 @@ impl Audit {
             cached: meta.cached,
             replayed: meta.replayed,
             fallback: meta.fallback.as_ref(),
+            trace_id: meta.trace_id.as_deref(),
+            parent_id: meta.parent_id.as_deref(),
         };
         let mut text = Vec::with_capacity(512);
         serde_json::to_writer(&mut text, &line).expect("a line is JSON");

@@ -53,6 +53,10 @@ pub struct Call<'a> {
     pub remote: bool,
     /// Scratch files that the result names are copied to a folder in this one, named by the call's id.
     pub exports: Option<&'a Path>,
+    /// Goes on with a workflow's unfinished run.
+    pub resume: Option<&'a crate::Resume>,
+    /// Set by the harness, for a step or a handler's call.
+    pub parent: Option<&'a crate::Parent<'a>>,
 }
 
 impl<'a> Call<'a> {
@@ -73,7 +77,13 @@ impl<'a> Call<'a> {
             catalogue: None,
             remote: false,
             exports: None,
+            resume: None,
+            parent: None,
         }
+    }
+
+    fn place_in_trace(&self, meta: &mut Meta) {
+        (meta.trace_id, meta.parent_id) = self.parent.map(|it| (it.trace.id.clone(), it.call_id.to_owned())).unzip();
     }
 
     /// Whether a caller with these scopes may call the skill, or even know of it.
@@ -90,6 +100,7 @@ impl Harness {
         }
         let mut reply = self.recorded(&skill.name, Some(skill), call.caller, |audit, reply| {
             let digest = audit.digest(&input);
+            call.place_in_trace(&mut reply.meta);
             reply.outcome =
                 Course::new(self, call, digest, reply).answer(skill, input).map_err(|error| match error.code {
                     ErrorCode::Cancelled if (call.is_shutting_down)() => {
@@ -100,7 +111,7 @@ impl Harness {
             Some(digest)
         });
         if let (true, Err(error)) = (call.remote, &mut reply.outcome) {
-            reply.withheld = remote::censor(error, skill, call.workspace, &self.home);
+            reply.withheld = reply.withheld.take().or(remote::censor(error, skill, call.workspace, &self.home));
         }
         reply
     }
@@ -111,6 +122,20 @@ impl Harness {
             reply.outcome = Err(error);
             None
         })
+    }
+
+    /// The same for a call that another skill made.
+    pub(crate) fn refuse_call(&self, skill: &Contract, call: &Call<'_>, error: Error) -> Reply {
+        self.recorded(&skill.name, Some(skill), call.caller, |_, reply| {
+            call.place_in_trace(&mut reply.meta);
+            reply.outcome = Err(error);
+            None
+        })
+    }
+
+    /// The folder that has each call's scratch files, by its id.
+    pub(crate) fn exports_of(&self, call: &Call<'_>) -> std::path::PathBuf {
+        call.exports.map_or_else(|| self.home.join("outputs"), Path::to_owned)
     }
 
     /// `perform` fills in the reply, and returns the input's digest.

@@ -1,6 +1,6 @@
 //! The path of a call, from its caller's check to its answer.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -136,8 +136,7 @@ impl<'a> Course<'a> {
     }
 
     pub fn exports(&self) -> PathBuf {
-        let folder = self.call.exports.map_or_else(|| self.harness.home.join("outputs"), Path::to_owned);
-        folder.join(&self.reply.meta.call_id)
+        self.harness.exports_of(self.call).join(&self.reply.meta.call_id)
     }
 
     pub fn warn(&self, message: String) {

@@ -13,6 +13,9 @@ use crate::{Call, Harness, Meta, Skill};
 impl Harness {
     /// Does now what the first call would: finds the interpreter and commands, compiles, and installs packages.
     pub fn prepare(&self, skill: &Skill, call: &Call<'_>) -> Result<()> {
+        if skill.workflow().is_some() {
+            return Ok(());
+        }
         let (surroundings, granted) = (Surroundings::new(call.workspace, &self.home)?, self.granted(skill)?);
         let grants = granted.with(&call.grants);
         let approve = |needs: &[Need]| (call.approve)(&skill.name, &granted.unapproved(needs, &surroundings));
@@ -30,6 +33,7 @@ impl Harness {
             cancel: call.cancel,
             is_served: false,
             cache: None,
+            call_skill: None,
         };
         run.prepare(&mut |line| (call.on_log)(&meta, &line))
     }

@@ -23,6 +23,8 @@ mod health;
 mod home;
 mod idempotency;
 mod limits;
+mod named;
+mod nest;
 mod pool;
 mod preview;
 mod rates;
@@ -36,6 +38,7 @@ mod server;
 mod shares;
 mod table;
 mod wait;
+mod workflow;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -55,6 +58,7 @@ pub use catalogue::{Fit, Found, Intent, Suggestions};
 pub use grants::Granted;
 pub use home::default_home;
 pub use limits::Limits;
+pub use nest::Parent;
 pub use preview::{Preview, Rule};
 pub use remote::ELSEWHERE;
 pub use reply::{FallbackUsed, Meta, Reply};
@@ -65,6 +69,7 @@ pub use skillcell_contract::{Contract, Error};
 pub use skillcell_policy::{Changes, Grants, NamedFile, Need};
 pub use skillcell_runtime::{LogLine, UndeclaredImport, serve_if_helper, undeclared_imports};
 pub use skillcell_sandbox::Cancel;
+pub use workflow::{Resume, StepReport};
 
 /// The folder in skillcell's own that holds a folder for each remote caller.
 pub const CALLERS: &str = "callers";
@@ -106,6 +111,9 @@ pub struct Harness {
     store: Store,
     server: Option<Server>,
 }
+
+/// As much as the main thread has, since schemas are compiled recursively.
+const STACK_BYTES: usize = 8 << 20;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 

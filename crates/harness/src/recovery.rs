@@ -1,15 +1,14 @@
 //! What is done about a failed run: `retry` and `fallback`.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use skillcell_contract::{Contract, Error, ErrorCode, Fallback, Result, Retry, is_listed_manifest, text};
+use skillcell_contract::{Contract, Error, ErrorCode, Fallback, Result, Retry};
 
 use crate::course::{Course, Serving};
 use crate::home::random_bytes;
 use crate::wait::wait;
-use crate::{FallbackUsed, Granted, Skill, scopes};
+use crate::{FallbackUsed, Granted, Skill};
 
 pub(crate) const MAX_FALLBACKS: usize = 4;
 
@@ -22,13 +21,14 @@ fn is_recoverable(error: &Error) -> bool {
     }
 }
 
-fn may_pass(error: &Error) -> bool {
+pub(crate) fn is_worth_retrying(error: &Error) -> bool {
     use ErrorCode::{ExecutionFailed, RateLimitExceeded, ServiceUnavailable, Timeout};
-    error.retryable || matches!(error.code, ExecutionFailed | Timeout | ServiceUnavailable | RateLimitExceeded)
+    let may_pass = matches!(error.code, ExecutionFailed | Timeout | ServiceUnavailable | RateLimitExceeded);
+    is_recoverable(error) && (error.retryable || may_pass)
 }
 
 /// Between half and all of a wait that doubles, so that calls that failed together do not come back together.
-fn back_off(retry: Retry, attempts: u32) -> Duration {
+pub(crate) fn back_off(retry: Retry, attempts: u32) -> Duration {
     let full = (u64::from(retry.backoff_ms) << (attempts - 1)).min(retry.max_backoff_ms.into());
     Duration::from_millis(full).mul_f64(0.5 + f64::from(random_bytes::<1>()[0]) / 510.0)
 }
@@ -49,7 +49,7 @@ impl Course<'_> {
             let resume = Instant::now() + pause;
             let has_more = attempts < retry.attempts.get() && self.deadline.is_none_or(|deadline| resume < deadline);
             let has_run = self.runs == runs + attempts;
-            if !(has_more && has_run && !self.is_spent && is_recoverable(&error) && may_pass(&error)) {
+            if !(has_more && has_run && !self.is_spent && is_worth_retrying(&error)) {
                 return Err(error);
             }
             let (code, pause) = (error.code.as_str(), pause.as_millis());
@@ -95,20 +95,8 @@ impl Course<'_> {
     }
 
     fn find_fallback(&self, skill: &Contract, name: &str) -> Result<Skill> {
-        let other = match self.call.catalogue {
-            Some(catalogue) => catalogue.get_for(name, self.call.scopes)?,
-            None => match beside(skill, name)? {
-                Some(other) => other,
-                None => self.harness.resolve(name).map_err(|_| scopes::not_found(name))?,
-            },
-        };
+        let other = self.harness.find_named(skill, name, self.call)?;
         let refuse = |message: &str| Err(Error::new(ErrorCode::InvalidManifest, message));
-        if !scopes::allow(self.call.scopes, &other.permissions, other.requires_auth) {
-            return Err(scopes::not_found(name));
-        }
-        if skill.ceiling().is_some() && other.ceiling() != skill.ceiling() {
-            return refuse("it is not one of the project's skills, so its `requires` would not hold");
-        }
         if self.failed.iter().any(|failed| failed.name == other.name && failed.version == other.version) {
             return refuse("the fallbacks form a loop");
         }
@@ -122,17 +110,4 @@ impl Course<'_> {
         }
         Ok(other)
     }
-}
-
-/// The skill whose folder or manifest has that name, next to this one's.
-fn beside(skill: &Contract, wanted: &str) -> Result<Option<Skill>> {
-    let (name, range) = text::name_and_range(wanted);
-    let Some(folder) = skill.location().filter(|_| skill.installed.is_none()).and_then(|it| it.parent()) else {
-        return Ok(None);
-    };
-    let manifests = ["yaml", "yml"].map(|end| folder.join(format!("{name}.{end}")));
-    let mut places = manifests.into_iter().filter(|file| is_listed_manifest(file)).chain([folder.join(name)]);
-    let other = places.find(|place: &PathBuf| place.exists()).map(|place| Contract::load(&place)).transpose()?;
-    let fits = |other: &Contract| other.name == name && range.is_ok_and(|range| range.matches(&other.version));
-    Ok(other.filter(fits).map(Skill::new))
 }

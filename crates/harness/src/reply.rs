@@ -46,6 +46,21 @@ pub struct Meta {
     /// Of a script's run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed: Option<Changes>,
+    /// The first call's id, in all the calls that came of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    /// The call that made this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<String>,
+    /// A workflow's, in the order in which they ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<crate::StepReport>,
+    /// A workflow's run that failed, and can be resumed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    /// Whether it may have changed something, and did not say that it can be repeated.
+    #[serde(skip)]
+    pub is_spent: bool,
     /// Those in the result that the call made or was granted.
     #[serde(skip)]
     pub files: Vec<NamedFile>,

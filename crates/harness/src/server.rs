@@ -44,9 +44,11 @@ impl Server {
     }
 
     /// However it was granted, no call reaches a caller's workspace other than its own.
-    pub fn keep_callers_apart(&self, permit: &Permit<'_>) -> Result<()> {
+    pub fn keep_callers_apart(&self, permit: &Permit<'_>, exports: Option<&Path>) -> Result<()> {
         let own = permit.surroundings.folder();
-        let is_own = |path: &Path| path.starts_with(own) && own.starts_with(&self.callers);
+        // A step reads there what an earlier one returned.
+        let is_export = |path: &Path| exports.is_some_and(|exports| path.starts_with(exports));
+        let is_own = |path: &Path| (path.starts_with(own) || is_export(path)) && own.starts_with(&self.callers);
         let is_foreign = |path: &Path| path.starts_with(&self.callers) && !is_own(path);
         if permit.view.host_access(&self.callers).is_some()
             || permit.view.iter().any(|(path, node)| matches!(node, Node::Host { .. }) && is_foreign(path))

@@ -96,6 +96,7 @@ impl Installer<'_> {
     pub(crate) fn survey(&self, folder: &Path) -> Result<(Contract, Packing, Packed)> {
         let contract = read_folder(folder)?;
         self.harness.check_usable(&contract)?;
+        self.harness.check_packable(&contract)?;
         Beside::policy_within(&contract)?;
         let mut packing = self.store().gather(&contract)?;
         let root = contract.files.root().unwrap_or(folder);

@@ -40,6 +40,8 @@ pub enum Need {
     /// Something to install in the place of what a registry has.
     Substitute(String),
     Setup(String),
+    /// A handler could send what it reads through another skill.
+    Call(String),
     /// What an editable skill did not ask for when it was installed, and would otherwise get unasked.
     Widened(String),
 }
@@ -57,6 +59,7 @@ impl Need {
             // Nothing but approval grants these.
             Self::Substitute(what) => ["substitute", what],
             Self::Setup(command) => ["setup", command],
+            Self::Call(skill) => ["call", skill],
             Self::Widened(what) => ["may", what],
         }
     }
@@ -72,6 +75,7 @@ impl fmt::Display for Need {
             Self::Secret(secret) => Permission::Secret(secret),
             Self::Package(package) => Permission::Package(package),
             Self::Setup(command) => Permission::Setup(command),
+            Self::Call(skill) => Permission::Call(skill),
             Self::Substitute(what) => return write!(f, "use {what} in place of the registry's"),
             Self::Widened(what) => return f.write_str(&what),
         };

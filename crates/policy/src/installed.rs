@@ -23,6 +23,7 @@ pub(crate) fn check_ceiling(contract: &Contract, grants: &Grants) -> Result<()> 
 pub(crate) fn widened(contract: &Contract) -> impl Iterator<Item = Need> {
     let is_free = |permission: &&Permission| {
         matches!(permission, Permission::Read(_) | Permission::Command(_) | Permission::WriteArgument(_))
+            || matches!(permission, Permission::Call(_)) && contract.workflow().is_some()
     };
     let widened = contract.installed.iter().flat_map(|installed| &installed.widened);
     widened.filter(is_free).map(|permission| Need::Widened(permission.to_string()))

@@ -30,7 +30,7 @@ pub use changes::{Changes, Snapshot};
 pub use grants::{Grants, Need};
 pub use named::NamedFile;
 pub use packages::{added_package, npm_overrides};
-pub use proposal::Proposal;
+pub use proposal::{Proposal, unapproved};
 pub use reach::Reach;
 pub use scope::{Permit, Scope};
 pub use sensitive::is_credential;

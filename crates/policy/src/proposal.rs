@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result};
+use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result, text};
 
 use crate::pattern::Pattern;
 use crate::{Grants, MAX_MOUNTS, Need, Permit, Scope, Surroundings};
@@ -85,6 +85,7 @@ impl<'a> Proposal<'a> {
         proposal.needs.extend(variables.cloned().map(Need::Env));
         proposal.needs.extend(crate::reach::needs(&contract.sandbox, grants));
         proposal.needs.extend(crate::packages::needs(contract, grants)?);
+        proposal.needs.extend(contract.calls.iter().map(|skill| Need::Call(text::name_and_range(skill).0.into())));
         proposal.needs.extend(crate::installed::widened(contract));
         Ok(proposal)
     }
@@ -92,6 +93,15 @@ impl<'a> Proposal<'a> {
     /// The rules that hold for every call of a skill, and what they need approval for.
     pub fn standing(contract: &'a Contract, grants: &'a Grants, surroundings: &'a Surroundings) -> Result<Scope<'a>> {
         Self::without_input(contract, grants, surroundings)?.preview()
+    }
+
+    /// What every call of a skill needs approval for.
+    pub fn standing_needs(
+        contract: &'a Contract,
+        grants: &'a Grants,
+        surroundings: &'a Surroundings,
+    ) -> Result<Vec<Need>> {
+        Ok(Self::without_input(contract, grants, surroundings)?.needs.into_iter().collect())
     }
 
     /// All that takes approval whatever the input, with the paths that the schema's defaults name.
@@ -141,9 +151,7 @@ impl<'a> Proposal<'a> {
     pub fn approve(self, ask: &dyn Fn(&[Need]) -> Result<bool>) -> Result<Permit<'a>> {
         let needs: Vec<Need> = self.needs.iter().cloned().collect();
         if !needs.is_empty() && !ask(&needs)? {
-            let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
-            let message = format!("{} needs approval to {}", self.contract.name, needs.join(", and to "));
-            return Err(Error::new(ErrorCode::PermissionDenied, message).with_remedy(["--yes"]));
+            return Err(unapproved(self.contract, &needs));
         }
         self.preview().map(Permit::new)
     }
@@ -211,6 +219,12 @@ impl<'a> Proposal<'a> {
     }
 }
 
+pub fn unapproved(contract: &Contract, needs: &[Need]) -> Error {
+    let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
+    let message = format!("{} needs approval to {}", contract.name, needs.join(", and to "));
+    Error::new(ErrorCode::PermissionDenied, message).with_remedy(["--yes"])
+}
+
 fn by_access<'a>(read: &'a [String], write: &'a [String]) -> impl Iterator<Item = (&'a str, PathAccess)> {
     let with = |texts: &'a [String], access| texts.iter().map(move |text| (text.as_str(), access));
     with(read, PathAccess::Read).chain(with(write, PathAccess::Write))
@@ -221,6 +235,6 @@ fn cannot_grant(code: ErrorCode, text: &str, cause: &str) -> Error {
 }
 
 fn bad_path(path: &PathValue, cause: &str) -> Error {
-    let shown = skillcell_contract::text::shorten(&path.path, 200);
+    let shown = text::shorten(&path.path, 200);
     Error::new(ErrorCode::InvalidInput, format!("{}: cannot use the path `{shown}`: {cause}", path.pointer))
 }

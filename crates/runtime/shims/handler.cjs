@@ -5,7 +5,7 @@
 
 const fs = require("node:fs");
 
-/** @typedef {{callId: string, secrets: Record<string, string>, bigIntegers: [(string | number)[], string][], cache: object?, isHealthCheck?: true}} Call */
+/** @typedef {{callId: string, secrets: Record<string, string>, bigIntegers: [(string | number)[], string][], cache: object?, isHealthCheck?: true, calls?: [string, number]}} Call */
 
 const [path, mode] = process.argv.slice(2);
 const logger = { debug: logAt("debug"), info: logAt("info"), log: logAt("info"), warn: logAt("warn"), error: logAt("error") };
@@ -89,7 +89,7 @@ async function load(isHealthCheck) {
  */
 function describe(thrown) {
   console.error(thrown);
-  const { code, message = String(thrown), retryable, name } = Object(thrown);
+  const { code, message = String(thrown), retryable, name, hint } = Object(thrown);
   let { details } = Object(thrown);
   try {
     encode({ details });
@@ -97,7 +97,7 @@ function describe(thrown) {
     details = undefined;
   }
   const hasCode = typeof code === "string";
-  return { code: hasCode ? code : null, message: hasCode || !name ? message : `${name}: ${message}`, retryable, details };
+  return { code: hasCode ? code : null, message: hasCode || !name ? message : `${name}: ${message}`, retryable, hint: typeof hint === "string" ? hint : null, details };
 }
 
 // A BigInt goes out as a marked string, and then loses its quotes.
@@ -147,6 +147,37 @@ function progress(done, total, message = "") {
   logger.info(message, { progress: done, total });
 }
 
+// skillcell answers 16 calls at a time, and lets only so many more wait.
+const MAX_OPEN_CALLS = 64;
+let openCalls = 0;
+/** @type {((value: unknown) => void)[]} */
+const waitingCalls = [];
+
+/**
+ * @param {Call} call
+ * @param {string} skill
+ * @param {unknown} input
+ * @returns {Promise<unknown>}
+ */
+async function callSkill({ calls }, skill, input = {}) {
+  const failure = (/** @type {{message: string}} */ error) => Object.assign(new Error(error.message), error);
+  if (!calls) throw failure(Object({ code: "PERMISSION_DENIED", message: `list \`${skill}\` under \`calls\` in the manifest` }));
+  const request = `${skill.replaceAll("\n", " ")}\n${encode(input)}\n`;
+  if (++openCalls > MAX_OPEN_CALLS) await new Promise((resolve) => waitingCalls.push(resolve));
+  let text = "";
+  try {
+    const line = require("node:net").connect(calls[1], calls[0]).setEncoding("utf8");
+    line.write(request);
+    for await (const part of line) text += part;
+  } finally {
+    openCalls--;
+    waitingCalls.shift()?.(null);
+  }
+  const { result, error } = Object(parseCall(text.split("\n", 2))[1]);
+  if (error) throw failure(error);
+  return result;
+}
+
 /**
  * @param {string[]} lines
  * @param {() => Promise<Function>} findInvoke
@@ -156,7 +187,7 @@ async function answer(lines, findInvoke) {
   const [call, input] = parseCall(lines);
   const cache = new Map(Object.entries(call.cache ?? {}));
   const before = new Map([...cache].map(([key, value]) => [key, JSON.stringify(value)]));
-  const context = { callId: call.callId, logger, secrets: call.secrets, cache, progress, costUsed: null };
+  const context = { callId: call.callId, logger, secrets: call.secrets, cache, progress, costUsed: null, call: callSkill.bind(null, call) };
   let reply;
   try {
     reply = { result: (await (await (call.isHealthCheck ? load(true) : findInvoke()))(input, context)) ?? null };

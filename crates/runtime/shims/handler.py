@@ -66,6 +66,17 @@ class Cache(dict):  # type: ignore[type-arg]
         return changes
 
 
+class CallError(Exception):
+    """Left uncaught, it becomes the handler's own failure."""
+
+    def __init__(self, error: dict[str, Any]) -> None:
+        super().__init__(error["message"])
+        self.code: str = error["code"]
+        self.retryable: bool = error.get("retryable", False)
+        self.hint: str | None = error.get("hint")
+        self.details: object = error.get("details")
+
+
 class Context:
     def __init__(self, call: dict[str, Any]) -> None:
         self.call_id: str = call["callId"]
@@ -73,6 +84,23 @@ class Context:
         self.logger = Logger()
         self.cache = Cache(call["cache"] or ())
         self.cost_used: float | None = None
+        self._calls: list[Any] | None = call.get("calls")
+
+    def call(self, skill: str, data: object = None) -> Any:
+        import socket
+
+        if not self._calls:
+            raise CallError({"code": "PERMISSION_DENIED", "message": f"list `{skill}` under `calls` in the manifest"})
+        request = " ".join(skill.split()).encode() + b"\n" + encode({} if data is None else data) + b"\n"
+        with socket.socket() as line:
+            line.connect(tuple(self._calls))
+            line.sendall(request)
+            with line.makefile("rb") as answer:
+                body = answer.read().partition(b"\n")[2]
+        reply = json.loads(body or '{"error": {"code": "RESOURCE_EXHAUSTED", "message": "too many calls wait"}}')
+        if "error" in reply:
+            raise CallError(reply["error"])
+        return reply["result"]
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         self.logger.info(message, progress=done, **({} if total is None else {"total": total}))
@@ -126,6 +154,7 @@ def describe(error: Exception) -> dict[str, object]:
         "code": code if has_code else None,
         "message": str(error) if has_code else f"{type(error).__name__}: {error}",
         "retryable": getattr(error, "retryable", False) is True,
+        "hint": error.hint if isinstance(error, CallError) else None,
         "details": plain(getattr(error, "details", None)),
     }
 
@@ -139,6 +168,10 @@ def exact(value: Any) -> str:
 
 MARK = os.urandom(8).hex()
 ENCODER = json.JSONEncoder(default=exact, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+
+
+def encode(value: object) -> bytes:
+    return ENCODER.encode(value).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
 
 
 def answer(header: bytes, body: bytes, find_module: Callable[[], Any], run_coroutine: Callable[[Any], object]) -> bytes:
@@ -158,7 +191,7 @@ def answer(header: bytes, body: bytes, find_module: Callable[[], Any], run_corou
     changes = cache.changes(json.loads(header)["cache"] if details["cache"] else {})
     reply["meta"] = {"costUsed": context.cost_used, "cache": changes}
     try:
-        return ENCODER.encode(reply).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
+        return encode(reply)
     except (TypeError, ValueError, RecursionError) as error:
         message = f"the result cannot be written as JSON: {error}"
         return json.dumps({"error": {"code": "INVALID_OUTPUT", "message": message}}).encode()

@@ -91,6 +91,7 @@ impl Launch {
         let only_get = contract.ceiling().is_some_and(Ceiling::allows_only_get);
         let (network, mask) = (Network::new(&scope.reach.hosts, secrets, only_get), Mask::new(secrets));
         network.prepare(&mut plan)?;
+        plan.listeners.extend((!contract.calls.is_empty()).then_some(crate::calls::ADDRESS));
         Ok(Self {
             plan,
             programs: programs.allowed,
@@ -151,9 +152,14 @@ fn interpreter_arguments(
     let shebang = match &contract.program {
         Program::Installed { name, .. } => return Ok(vec![programs.add_command(&matching(name)?)?.into()]),
         Program::File { shebang, .. } => shebang.as_ref(),
+        Program::Workflow(_) => None,
     };
     let usual: &[&str] = match contract.runtime.kind {
         RuntimeKind::Native | RuntimeKind::Wasm => return Ok(Vec::new()),
+        RuntimeKind::Workflow => {
+            let message = format!("{} is a workflow, and has no program of its own", contract.name);
+            return Err(skillcell_contract::Error::new(skillcell_contract::ErrorCode::InvalidInput, message));
+        }
         RuntimeKind::Node => &["node"],
         RuntimeKind::Python => &["python3"],
         RuntimeKind::Shell => &["bash", "sh"],
@@ -240,6 +246,9 @@ pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, .. }
         let mut header = json!({ "callId": call_id, "secrets": secrets, "bigIntegers": big_integers, "cache": cache });
         if contract.calls_health_export {
             header["isHealthCheck"] = true.into();
+        }
+        if !contract.calls.is_empty() {
+            header["calls"] = json!([crate::calls::ADDRESS.ip(), crate::calls::ADDRESS.port()]);
         }
         write_line(&header);
     }

@@ -1,6 +1,7 @@
 //! Runs a permitted call: finds its interpreter, speaks its protocol, and says what became of it.
 
 mod attach;
+mod calls;
 mod cells;
 mod compiled;
 mod failure;
@@ -28,8 +29,9 @@ use serde_json::{Map, Value};
 use skillcell_contract::{Contract, Protocol, Result, Secret, Violation};
 use skillcell_egress::{Egress, Note};
 use skillcell_policy::Permit;
-use skillcell_sandbox::{Call, Cancel, End, Finished};
+use skillcell_sandbox::{Call, Cancel, End, Finished, Outside};
 
+pub use calls::CallSkill;
 pub use cells::{Cells, Spent};
 pub use interpreter::Interpreters;
 pub use launch::{Launch, time_limit};
@@ -38,6 +40,7 @@ pub use packages::{Environment, UndeclaredImport, remove_environments, undeclare
 pub use skillcell_sandbox::serve_if_helper;
 pub use violations::MAX_VIOLATIONS;
 
+use calls::Calls;
 use logs::Log;
 use violations::Violations;
 use warm::Warm;
@@ -60,6 +63,8 @@ pub struct Run<'a> {
     pub is_served: bool,
     /// What a handler finds in `context.cache`.
     pub cache: Option<&'a Map<String, Value>>,
+    /// What answers a handler's `context.call`.
+    pub call_skill: Option<&'a CallSkill<'a>>,
 }
 
 /// A call whose program has answered or ended.
@@ -109,17 +114,18 @@ impl Run<'_> {
         let is_result = matches!(contract.protocol, Protocol::Command { .. } | Protocol::Script { .. });
         let (mut log, mut passed_log) = (Log::new(on_log, &launch.mask, is_result), None);
         let left = deadline.saturating_duration_since(Instant::now());
-        let call = Call {
-            input: &input,
-            time: left,
-            awaits_end: self.permit.may_write(),
-            cancel: self.cancel,
-            network: egress.as_mut().map(|egress| egress as _),
-            on_log: &mut |chunk| log.push(chunk),
-        };
-        let finished = match warm.as_ref().zip(cell.warm.as_mut()) {
-            Some((warm, lease)) => warm.run(&self, lease, call),
-            None => match (cell._cold.insert(cells.cold()?), contract.attached_call()) {
+        let mut run = |network: Option<&mut (dyn Outside + 'static)>| {
+            let call = Call {
+                input: &input,
+                time: left,
+                awaits_end: self.permit.may_write(),
+                cancel: self.cancel,
+                network,
+                on_log: &mut |chunk| log.push(chunk),
+            };
+            match warm.as_ref().zip(cell.warm.as_mut()) {
+                Some((warm, lease)) => warm.run(&self, lease, call),
+                None => match (cell._cold.insert(cells.cold()?), contract.attached_call()) {
                 (cold, Some(script)) => attach::run(cold, &launch.plan, call, &launch.mask, script.stdin.is_none())
                     .map(|(finished, tail)| {
                         passed_log = Some(tail);
@@ -127,6 +133,11 @@ impl Run<'_> {
                     }),
                 (cold, None) => cold.run(&launch.plan, call).map_err(failure::sandbox_error),
             },
+            }
+        };
+        let finished = match self.call_skill {
+            Some(call_skill) => Calls::new(call_skill, &launch.mask, deadline)?.during(&mut egress, run),
+            None => run(egress.as_mut().map(|egress| egress as _)),
         };
         let log = passed_log.unwrap_or(log.finish());
         let finished = finished.map_err(|error| missing::explain_start(error, &launch.plan))?;

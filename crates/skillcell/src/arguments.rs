@@ -86,6 +86,8 @@ pub struct RunArguments {
     /// Check the input and print the sandbox rules, but run nothing
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    pub resuming: crate::workflow::Resuming,
     /// Approve whatever the call asks for
     #[arg(short, long)]
     pub yes: bool,
@@ -204,7 +206,7 @@ pub fn parse() -> Result<Command, Usage> {
 fn separate_fields(words: Vec<String>, run: &clap::Command) -> (Vec<String>, Vec<String>) {
     let (mut own, mut fields) = (Vec::new(), Vec::new());
     let mut has_skill = false;
-    let mut words = words.into_iter();
+    let mut words = words.into_iter().peekable();
     while let Some(word) = words.next() {
         let name = word.split('=').next().unwrap_or_default();
         // A short flag right after a field's flag is that field's value.
@@ -219,6 +221,9 @@ fn separate_fields(words: Vec<String>, run: &clap::Command) -> (Vec<String>, Vec
             None => {
                 has_skill = !word.starts_with('-');
                 own.push(word);
+            }
+            Some(_) if word == "--resume" => {
+                own.push(words.next_if(|next| text::is_id(next)).map_or(word, |run| format!("--resume={run}")));
             }
             Some(flag) => {
                 let takes_next = flag.get_action().takes_values() && !word.contains('=');

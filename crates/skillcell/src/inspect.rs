@@ -14,6 +14,9 @@ use crate::run::with_command_hint;
 pub fn main(harness: &Harness, arguments: &InspectArguments) -> ExitCode {
     let report = || -> Result<ExitCode> {
         let contract = crate::arguments::resolve(harness, &arguments.skill)?;
+        if contract.workflow().is_some() {
+            return crate::workflow::inspect(harness, &contract, arguments);
+        }
         // The contract is worth showing even where the skill cannot run.
         let rules = harness.preview(&contract, None, &arguments.permissions.call("")).map_err(with_command_hint);
         if arguments.json {
@@ -29,10 +32,21 @@ pub fn main(harness: &Harness, arguments: &InspectArguments) -> ExitCode {
     report().unwrap_or_else(|error| output::fail(&error, arguments.json))
 }
 
-fn describe_contract(contract: &Contract) -> String {
-    let resolved = json!(contract);
-    let shown =
-        ["type", "entryPoint", "program", "arguments", "runtime", "protocol", "sideEffects", "tags", "deprecated"];
+pub fn describe_contract(contract: &Contract) -> String {
+    let mut resolved = json!(contract);
+    contract.workflow().inspect(|_| drop(resolved["protocol"].take()));
+    let shown = [
+        "type",
+        "entryPoint",
+        "program",
+        "arguments",
+        "runtime",
+        "protocol",
+        "sideEffects",
+        "calls",
+        "tags",
+        "deprecated",
+    ];
     let rows = shown.into_iter().filter(|key| !resolved[key].is_null() && resolved[key] != json!([]));
     let rows = rows.map(|key| (key, resolved[key].as_str().map_or_else(|| resolved[key].to_string(), str::to_owned)));
     let mut text =
@@ -78,7 +92,7 @@ fn describe_rules(rules: &Preview) -> String {
 }
 
 /// A titled table, or nothing if there are no rows.
-fn section(title: &str, rows: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
+pub fn section(title: &str, rows: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let Some(width) = rows.iter().map(|(name, _)| name.as_ref().len()).max() else { return String::new() };
     let lines = rows.iter().map(|(name, value)| printable(&format!("  {:width$}  {value}", name.as_ref())) + "\n");

@@ -7,6 +7,7 @@ mod exec;
 mod fields;
 mod gateway;
 mod grant;
+mod graph;
 mod inspect;
 mod install;
 mod list;
@@ -24,6 +25,7 @@ mod token;
 mod trust;
 mod update;
 mod validate;
+mod workflow;
 
 use std::process::ExitCode;
 

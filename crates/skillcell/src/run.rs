@@ -10,7 +10,7 @@ use skillcell_gateway::LogPrinter;
 use skillcell_harness::{Call, Cancel, Harness, Need, Reply};
 
 use crate::arguments::{Command, RunArguments, Usage, read_input, resolve};
-use crate::{fields, output, prompt};
+use crate::{fields, output, prompt, workflow};
 
 pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usage> {
     let Some(skill) = &arguments.skill else { return Ok(output::print_text(&help(None), 0)) };
@@ -31,6 +31,10 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
     };
     let call = Call { timeout: arguments.timeout, ..arguments.permissions.call(&caller) };
     let finished = gather_input(arguments.input.as_deref(), fields).and_then(|input| {
+        let (input, resume) = arguments.resuming.find(harness, &contract, input, &call)?;
+        if arguments.dry_run && contract.workflow().is_some() {
+            return workflow::dry_run(harness, &contract, input, &call, arguments.json);
+        }
         if arguments.dry_run {
             let preview = harness.preview(&contract, Some(input), &call)?;
             let meta = json!({ "skill": contract.name, "version": contract.version });
@@ -42,6 +46,7 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
             |skill: &str, needs: &[Need]| Ok(arguments.yes || prompt::ask(skill, needs, "Allow this call?", cancel)?);
         let logs = LogPrinter::default();
         let on_log = |meta: &_, line: &_| logs.print(meta, line);
+        let call = Call { resume: resume.as_ref(), ..call };
         let reply =
             harness.call(&contract, input, &Call { approve: &approve, cancel: Some(cancel), on_log: &on_log, ..call });
         logs.flush(std::time::Duration::MAX);

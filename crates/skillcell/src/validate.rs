@@ -33,8 +33,8 @@ fn check(harness: &Harness, arguments: &ValidateArguments) -> Result<Skill> {
     let contract = crate::arguments::resolve(harness, &arguments.skill)?;
     contract.files.root().filter(|root| Some(*root) != folder).map(check_strictly).transpose()?;
     harness.check_usable(&contract)?;
-    if let Some(source) = &arguments.input {
-        contract.input_schema.admit(&mut read_input(source)?)?;
-    }
+    let mut input = arguments.input.as_deref().map(read_input).transpose()?;
+    input.as_mut().map(|input| contract.input_schema.admit(input)).transpose()?;
+    harness.check_workflow(&contract, input.as_ref(), &skillcell_harness::Call::new(""))?;
     Ok(contract)
 }

@@ -28,6 +28,12 @@ pub(super) fn changes(old: &Contract, new: &Contract) -> Vec<Change> {
         let message = format!("the result is {when} `{{stdout, stderr, exitCode}}`");
         changes.push(Change::new(Major, "output-widened", "/stdout", message));
     }
+    fn outputs(contract: &Contract) -> Option<BTreeSet<&String>> {
+        contract.workflow().filter(|workflow| workflow.result.is_none()).map(|it| it.outputs.keys().collect())
+    }
+    for gone in outputs(old).iter().flatten().filter(|name| outputs(new).is_some_and(|kept| !kept.contains(*name))) {
+        changes.push(Change::new(Major, "output-widened", "/steps", format!("the result no longer has `{gone}`")));
+    }
     let has_envelopes = |it: &Contract| it.replies == Replies::Envelope && it.protocol == Protocol::Stdio;
     for key in ["result", "error"].into_iter().filter(|_| has_envelopes(old) && has_envelopes(new)) {
         let names = |it: &Contract| it.output_schema.iter().flat_map(|schema| schema.fields()).any(|it| it.name == key);
@@ -57,6 +63,7 @@ fn permissions(old: &Contract, new: &Contract) -> Vec<Change> {
         let place = match permission {
             Permission::Package(_) => return None,
             Permission::Setup(_) => "/setup",
+            Permission::Call(_) => "/calls",
             Permission::ReadArgument(_) | Permission::WriteArgument(_) => "/inputSchema",
             _ => "/sandbox",
         };

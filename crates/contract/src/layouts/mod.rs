@@ -5,6 +5,7 @@ mod manifest_json;
 mod schema_json;
 mod skill_md;
 mod snake_case;
+mod workflow;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -54,10 +55,10 @@ pub fn has_own_manifest(folder: &Path) -> bool {
     OWN_MANIFESTS.iter().any(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
-/// Whether a file is a skill by its place: `skills/NAME.yaml`.
+/// Whether a file is a skill by itself: `skills/NAME.yaml`, or a workflow.
 pub fn is_listed_manifest(file: &Path) -> bool {
-    file.parent().is_some_and(|folder| folder.ends_with("skills"))
-        && file.extension().is_some_and(|end| end == "yaml" || end == "yml")
+    file.extension().is_some_and(|end| end == "yaml" || end == "yml")
+        && (file.parent().is_some_and(|folder| folder.ends_with("skills")) || workflow::is_workflow(file))
         && ![schema_json::CATALOGUE, "skills.yaml"].iter().any(|name| file.ends_with(name))
 }
 
@@ -92,7 +93,8 @@ pub(crate) fn find(path: &Path) -> Result<Layout> {
         return Err(Error::new(ErrorCode::InvalidManifest, message).with_hint("Keep one of them."));
     }
     let files = || SkillFiles::Folder(real.clone());
-    let found = match own.first().copied().or_else(|| OTHER_MANIFESTS.into_iter().find(present)) {
+    let other = || OTHER_MANIFESTS.into_iter().find(present).or_else(|| workflow::of_folder(&real));
+    let found = match own.first().copied().or_else(other) {
         Some(name) => read(files(), Path::new(name)),
         None => schema_json::read(files()).and_then(|it| it.ok_or_else(|| not_found(&"the folder has no manifest"))),
     };
@@ -119,6 +121,7 @@ pub(crate) fn read(files: SkillFiles, manifest: &Path) -> Result<Layout> {
     match manifest.to_str() {
         Some("manifest.json") => manifest_json::read(source, files),
         Some("contract.json") => contract_json::read(source, files),
+        _ if source.get("/steps").is_some() => workflow::read(source, files, manifest),
         _ if source.get("/input_schema").is_some() => snake_case::read(source, &files.display_path(manifest)),
         _ => Ok(Layout::new(source, files)),
     }

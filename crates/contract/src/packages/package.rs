@@ -23,7 +23,7 @@ impl Ecosystem {
         match runtime {
             RuntimeKind::Node => Some(Self::Npm),
             RuntimeKind::Python => Some(Self::Python),
-            RuntimeKind::Shell | RuntimeKind::Native | RuntimeKind::Wasm => None,
+            RuntimeKind::Shell | RuntimeKind::Native | RuntimeKind::Wasm | RuntimeKind::Workflow => None,
         }
     }
 

@@ -34,7 +34,7 @@ pub struct JsonTypes {
 impl JsonTypes {
     pub const ANY: Self = Self { null: true, boolean: true, number: true, string: true, array: true, object: true };
 
-    fn from_names(has: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn from_names(has: impl Fn(&str) -> bool) -> Self {
         Self {
             null: has("null"),
             boolean: has("boolean"),
@@ -73,7 +73,7 @@ impl JsonTypes {
     }
 }
 
-fn type_name(value: &Value) -> &'static str {
+pub(crate) fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",

@@ -15,6 +15,7 @@ use jsonschema::{Draft, Registry, ValidationError, Validator};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+pub(crate) use fields::type_name;
 pub use fields::{Field, JsonTypes};
 pub(crate) use outline::{Node, NodeId, Outline};
 pub(crate) use unique::canonical;
@@ -191,15 +192,22 @@ impl Schema {
     pub fn check_defaults(&self) -> Result<()> {
         let mut input = json!({});
         self.outline.fill_defaults(&mut input);
-        let is_own = |error: &ValidationError<'_>| {
-            let is_conditional = error.schema_path().as_str().split('/').any(|step| matches!(step, "then" | "else"));
-            !is_conditional && !error.instance_path().as_str().is_empty() && !error.instance().is_null()
-        };
-        self.validator.iter_errors(&input).find(is_own).map_or(Ok(()), |error| {
+        self.validator.iter_errors(&input).find(is_of_the_value_alone).map_or(Ok(()), |error| {
             let message =
                 format!("the default of {} does not fit its schema: {}", error.instance_path(), describe(&error));
             Err(Error::new(ErrorCode::InvalidManifest, message))
         })
+    }
+
+    /// The pointer and the fault of a scalar that is wrong whatever is put in place of the nulls around it.
+    pub(crate) fn misfit_scalar(&self, sketch: &Value) -> Option<(String, String)> {
+        if self.outline.nodes[Outline::ROOT].leads_to_recursive_choice {
+            return None;
+        }
+        let is_scalar = |value: &Value| !value.is_array() && !value.is_object();
+        let mut errors = self.validator.iter_errors(sketch).filter(is_of_the_value_alone);
+        let error = errors.find(|error| sketch.pointer(error.instance_path().as_str()).is_some_and(is_scalar))?;
+        Some((error.instance_path().to_string(), describe(&error)))
     }
 
     pub fn has_paths(&self, access: PathAccess) -> bool {
@@ -215,6 +223,11 @@ impl Serialize for Schema {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.document.serialize(serializer)
     }
+}
+
+fn is_of_the_value_alone(error: &ValidationError<'_>) -> bool {
+    let is_conditional = error.schema_path().as_str().split('/').any(|step| matches!(step, "then" | "else"));
+    !is_conditional && !error.instance_path().as_str().is_empty() && !error.instance().is_null()
 }
 
 fn detail(at: &str, schema_path: &str, keyword: &str, message: String) -> Value {

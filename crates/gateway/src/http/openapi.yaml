@@ -82,6 +82,7 @@ paths:
                             unknown: {type: array, items: {type: string}}
                             problem: {type: string}
                       required: [name, version, description, confidence]
+                  nearest: {type: array, description: "If none fits, those that come closest.", items: {type: object}}
                 required: [match, confidence, skills]
         default: {$ref: "#/components/responses/Failure"}
 

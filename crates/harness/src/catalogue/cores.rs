@@ -1,9 +1,9 @@
 //! Spreads work over the cores.
 
+use crate::STACK_BYTES;
+
 /// With fewer items than this for each, another thread costs more than it saves.
 const ITEMS_PER_THREAD: usize = 32;
-/// As much as the main thread has, since schemas are compiled recursively.
-const STACK_BYTES: usize = 8 << 20;
 
 /// The results are in the order of `items`.
 pub(super) fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {

@@ -46,4 +46,5 @@ mod typescript;
 mod violations;
 mod warm;
 mod wasm;
+mod workflows;
 mod workspaces;

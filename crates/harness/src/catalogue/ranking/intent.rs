@@ -33,6 +33,9 @@ pub struct Suggestions {
     pub confidence: f64,
     /// The best first. Empty if none fits.
     pub skills: Vec<Found>,
+    /// If none fits, those that come closest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nearest: Vec<Found>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -70,8 +73,9 @@ impl Catalogue {
             skills.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
         }
         let confidence = skills.first().map_or(0.0, |best| best.confidence);
-        skills.truncate(if confidence < LEAST_CONFIDENCE { 0 } else { limit });
-        Ok(Suggestions { best: skills.first().map(|best| best.name.clone()), confidence, skills })
+        skills.truncate(limit);
+        let nearest = if confidence < LEAST_CONFIDENCE { std::mem::take(&mut skills) } else { Vec::new() };
+        Ok(Suggestions { best: skills.first().map(|best| best.name.clone()), confidence, skills, nearest })
     }
 }
 

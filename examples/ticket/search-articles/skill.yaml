@@ -1,0 +1,13 @@
+name: search-articles
+version: 1.0.0
+description: Search the knowledge base.
+inputSchema:
+  type: object
+  properties: {query: {type: string}}
+  required: [query]
+  additionalProperties: false
+outputSchema:
+  type: object
+  properties: {urls: {type: array, items: {type: string}}}
+  required: [urls]
+sandbox: {allowedNetwork: ["localhost:8101"]}

@@ -1,0 +1,13 @@
+name: send-mail
+version: 1.0.0
+description: Send an email through the mail service.
+inputSchema:
+  type: object
+  properties: {to: {type: string, format: email}, subject: {type: string}, body: {type: string}}
+  required: [to, subject, body]
+  additionalProperties: false
+outputSchema:
+  type: object
+  properties: {id: {type: string}}
+  required: [id]
+sandbox: {allowedNetwork: ["localhost:8102"]}
