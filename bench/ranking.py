@@ -110,7 +110,9 @@ def main() -> None:
     with served(skillcell, half) as ask:
         orphans = [query for query, tool in requests if tool not in half]
         refused = sum(not ask(query)[0] for query in orphans) / len(orphans)
-    print(f"\nWith every second tool taken away, none fits for {refused:.1%} of those tools' {len(orphans):,} requests.")
+    print(
+        f"\nWith every second tool taken away, none fits for {refused:.1%} of those tools' {len(orphans):,} requests."
+    )
     sys.exit("worse than plain BM25" if any(own < other for own, other in zip(ours, theirs)) else 0)
 
 

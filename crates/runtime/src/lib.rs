@@ -126,13 +126,13 @@ impl Run<'_> {
             match warm.as_ref().zip(cell.warm.as_mut()) {
                 Some((warm, lease)) => warm.run(&self, lease, call),
                 None => match (cell._cold.insert(cells.cold()?), contract.attached_call()) {
-                (cold, Some(script)) => attach::run(cold, &launch.plan, call, &launch.mask, script.stdin.is_none())
-                    .map(|(finished, tail)| {
-                        passed_log = Some(tail);
-                        finished
-                    }),
-                (cold, None) => cold.run(&launch.plan, call).map_err(failure::sandbox_error),
-            },
+                    (cold, Some(script)) => attach::run(cold, &launch.plan, call, &launch.mask, script.stdin.is_none())
+                        .map(|(finished, tail)| {
+                            passed_log = Some(tail);
+                            finished
+                        }),
+                    (cold, None) => cold.run(&launch.plan, call).map_err(failure::sandbox_error),
+                },
             }
         };
         let finished = match self.call_skill {
