@@ -18,6 +18,7 @@ import egress
 import features
 import growth
 import installed
+import managing
 import mix
 import one_call
 import served
@@ -28,6 +29,7 @@ CASES: dict[str, Callable[[Stage, Effort], Iterator[Row]]] = {
     "run": one_call.rows,
     "run-growth": growth.of_run,
     "installed": installed.rows,
+    "managing": managing.rows,
     "python": served.python,
     "numpy": served.numpy,
     "path": served.path,

@@ -67,3 +67,23 @@ for (const [revision, scenarios] of [["2025-11-25", 33], ["2026-07-28", 50]]) {
     t.diagnostic(`${passed} checks passed`);
   });
 }
+
+for (const revision of ["2025-11-25", "2026-07-28"]) {
+  test(`the skills extension in ${revision}`, async (t) => {
+    const world = new World();
+    world.write("skills/guide/SKILL.md", "---\nname: guide\ndescription: Flags: --all\nmetadata:\n  a: 1\n---\nRead on.\n");
+    world.write("skills/guide/references/more notes.md", "More.\n");
+    world.write("skills/other/SKILL.md", "---\nname: Other_Name\ndescription: Another.\n---\n");
+    const { url } = await world.serve(t, "--no-auth");
+    for (const scenario of ["enumeration", "manifest", "directory"].map((name) => `sep-2640-skills-${name}`)) {
+      const flags = ["--scenario", scenario, "--spec-version", revision, "--force"];
+      const checks = (await runSuite(world, url, flags)).get(scenario);
+      // The earlier revision has no caching hints.
+      const applies = (check) => revision === "2026-07-28" || !check.id.endsWith("cache-attributes");
+      const open = checks.filter((check) => applies(check) && check.status !== "SUCCESS");
+      assert.deepEqual(open.map((check) => `${check.id}: ${check.errorMessage}`), []);
+      assert.ok(checks.length >= 5);
+      t.diagnostic(`${scenario}: ${checks.filter(applies).length} checks passed`);
+    }
+  });
+}

@@ -72,6 +72,8 @@ fn is_routine_read(path: &Path, scope: &Scope<'_>) -> bool {
     });
     is_sought_upwards
         || path.ends_with("pyvenv.cfg")
+        // A wheel's own OpenSSL looks where it was built.
+        || path.ends_with("openssl.cnf")
         || ROUTINE.iter().any(|start| path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()))
         || in_home.is_ok_and(|path| ROUTINE_IN_HOME.iter().any(|routine| path.starts_with(routine)))
 }
