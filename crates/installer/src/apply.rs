@@ -30,8 +30,8 @@ impl Installer<'_> {
     ) -> Result<Plan> {
         let mut plan = Plan { publishers: self.new_publishers(candidates)?, skipped, steps: Vec::new() };
         let (scratch, mut all) = (self.store().staging()?, Vec::new());
-        for Candidate { choice, left_out, own_name, .. } in candidates {
-            let pending = self.pending(choice, &scratch)?;
+        for Candidate { choice, left_out, own_name, loaded, .. } in candidates {
+            let pending = self.pending(choice, loaded.clone(), &scratch)?;
             let mut step = Step { left_out: left_out.clone(), ..self.step(&pending, purpose)? };
             step.warnings.extend(own_name.iter().map(|own| format!("its own name, {own}, is another skill's")));
             plan.steps.push(step);

@@ -19,6 +19,8 @@ pub(crate) struct Candidate {
     pub left_out: Vec<LeftOut>,
     /// Its own name, if another skill had that.
     pub own_name: Option<String>,
+    /// If it has been loaded already.
+    pub loaded: Option<Skill>,
     pub _package: Option<Package>,
 }
 
@@ -53,6 +55,7 @@ impl Installer<'_> {
             choice: Choice { name: name.to_owned(), installation, shelf: self.shelf(), ceiling },
             left_out: Vec::new(),
             own_name: None,
+            loaded: None,
             _package: package,
         })
     }

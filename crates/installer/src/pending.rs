@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use skillcell_contract::{Contract, Error, Permission, Result};
-use skillcell_harness::{Call, Need, plumbing};
+use skillcell_harness::{Call, Need, Skill, plumbing};
 use skillcell_store::{Choice, Staging};
 
 use crate::Installer;
@@ -24,8 +24,8 @@ fn is_inside(need: &Need, scratch: &Staging) -> bool {
 }
 
 impl Installer<'_> {
-    pub(crate) fn pending<'s>(&self, choice: &Choice, scratch: &'s Staging) -> Result<Pending<'s>> {
-        let contract = Arc::new(self.store().load_before_trust(choice)?);
+    pub(crate) fn pending<'s>(&self, choice: &Choice, loaded: Option<Skill>, scratch: &'s Staging) -> Result<Pending<'s>> {
+        let contract = loaded.map_or_else(|| self.store().load_before_trust(choice).map(Arc::new), Ok)?;
         let climbs = |asked: &Permission| match asked {
             Permission::Read(path) | Permission::Write(path) => path.split('/').filter(|step| *step == "..").count(),
             _ => 0,

@@ -1,11 +1,13 @@
 //! From a name to a contract whose files and publisher have been checked.
 
+use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use skillcell_contract::{Ceiling, Contract, Error, ErrorCode, Installed, Permission, Result, Seal, text};
 
 use crate::packages::{hold, missing, read_contract};
-use crate::{Installation, Origin, Project, Shelf, Store};
+use crate::{Installation, Origin, Package, PackageId, Project, Shelf, Store};
 
 /// One installed version, as a user or a project has it.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,12 +16,6 @@ pub struct Choice {
     pub installation: Installation,
     pub shelf: Shelf,
     pub ceiling: Option<Ceiling>,
-}
-
-impl Choice {
-    fn subject(&self) -> String {
-        format!("{} {}", self.name, self.installation.version)
-    }
 }
 
 impl Store {
@@ -95,18 +91,32 @@ impl Store {
 
     /// For showing the user what they are asked to trust.
     pub fn load_before_trust(&self, choice: &Choice) -> Result<Contract> {
-        let (Choice { name, installation, shelf, ceiling }, subject) = (choice, choice.subject());
-        let (mut contract, seal) = match installation.package.clone() {
-            Some(id) => {
-                let folder = self.package_folder(name, &id);
-                let in_use = hold(&folder).map_err(|_| missing(&subject))?;
-                self.check_unchanged(name, &id, &subject, &|_| {})?;
-                let contract = read_contract(&folder, &id, name, &installation.version, &installation.skill)?;
-                let (digest, publisher, shelf) = (id.digest, id.publisher, shelf.folder.clone());
-                (contract, Some(Seal { folder, digest, publisher, shelf, in_use: in_use.into() }))
-            }
-            None => (Contract::load(&self.location(choice))?, None),
-        };
+        let (Choice { name, installation, .. }, subject) = (choice, choice.subject());
+        let Some(id) = &installation.package else { return choice.adopt(Contract::load(&self.location(choice))?, None) };
+        let folder = self.package_folder(name, id);
+        let in_use = hold(&folder).map_err(|_| missing(&subject))?;
+        self.check_unchanged(name, id, &subject, &|_| {})?;
+        let contract = read_contract(&folder, id, name, &installation.version, &installation.skill)?;
+        choice.adopt(contract, Some((folder, in_use.into())))
+    }
+}
+
+impl Choice {
+    fn subject(&self) -> String {
+        format!("{} {}", self.name, self.installation.version)
+    }
+
+    /// Like [`Store::load_before_trust`], for the contract of a package that has only just been kept.
+    pub fn with_package(&self, package: &Package, contract: Contract) -> Result<Contract> {
+        self.adopt(contract, Some((package.folder.clone(), Arc::clone(&package.in_use))))
+    }
+
+    /// `held` is its package's folder, and the lock on that.
+    fn adopt(&self, mut contract: Contract, held: Option<(PathBuf, Arc<File>)>) -> Result<Contract> {
+        let Self { name, installation, shelf, ceiling } = self;
+        let seal = held.zip(installation.package.clone()).map(|((folder, in_use), PackageId { digest, publisher })| {
+            Seal { folder, digest, publisher, shelf: shelf.folder.clone(), in_use }
+        });
         if contract.name != *name {
             let message =
                 format!("the skill in {} is no longer called {name}, but {}", installation.origin, contract.name);

@@ -32,9 +32,9 @@ pub struct Package {
     /// The folder or manifest that is the skill, from the package's own folder.
     pub skill: String,
     pub(crate) key: Option<PublicKey>,
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     file_count: usize,
-    in_use: File,
+    pub(crate) in_use: Arc<File>,
     /// `None` once it is in the store.
     staging: Option<Arc<Staging>>,
 }
@@ -50,7 +50,7 @@ impl Package {
         let Verified { contents, id, key } = verified;
         let (name, version, skill, file_count) =
             (contents.name, contents.version, contents.skill, contents.files.len());
-        Self { name, version, id, skill, key, folder, file_count, in_use, staging }
+        Self { name, version, id, skill, key, folder, file_count, in_use: in_use.into(), staging }
     }
 
     pub(crate) fn unsigned(folder: PathBuf, contents: Contents, listing: &[u8], staging: Arc<Staging>) -> Result<Self> {

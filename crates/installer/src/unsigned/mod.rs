@@ -191,22 +191,21 @@ impl Installer<'_> {
     fn copy_in(&self, opened: &Opened, named: Vec<(String, Found)>) -> Result<Vec<Candidate>> {
         self.check_unsigned(&opened.tree.provenance.source)?;
         let mut copier = self.store().copier(&opened.tree.root, opened.tree.kind == Kind::Folder)?;
-        let (mut packages, mut candidates) = (Vec::new(), Vec::new());
-        for (name, Found { path, folder, contract }) in named {
-            let (package, left_out) = copier.copy(&contract, &folder, &name)?;
+        let copies = named.iter().map(|(name, skill)| copier.copy(&skill.contract, &skill.folder, name));
+        let (packages, left_out): (Vec<_>, Vec<_>) = copies.collect::<Result<_>>()?;
+        self.unsettled.borrow_mut().extend(named.iter().map(|(name, _)| name.clone()));
+        let mut candidates = Vec::new();
+        for (((name, skill), package), left_out) in named.into_iter().zip(self.store().keep_all(packages)?).zip(left_out) {
             // What is approved is the copy, which may differ by a link that was followed or a file that was left out.
-            let copied = package.contract()?;
-            let policy =
-                if copied.is_only_instructions() { Default::default() } else { Beside::policy_within(&copied)? };
-            let (origin, beside) = (Origin::Unsigned(opened.provenance(&path)), Beside { policy, ..Beside::default() });
-            let candidate = self.candidate(&name, Installation::new(&copied, Some(&package), origin, beside), None)?;
-            let is_renamed = name != contract.name && self.options.alias.is_none() && self.wanted(&name)?.is_none();
-            candidates.push(Candidate { left_out, own_name: is_renamed.then_some(contract.name), ..candidate });
-            self.unsettled.borrow_mut().insert(name);
-            packages.push(package);
+            let copy = package.contract()?;
+            let policy = if copy.is_only_instructions() { Default::default() } else { Beside::policy_within(&copy)? };
+            let (origin, beside) = (Origin::Unsigned(opened.provenance(&skill.path)), Beside { policy, ..Beside::default() });
+            let candidate = self.candidate(&name, Installation::new(&copy, Some(&package), origin, beside), None)?;
+            let is_renamed = name != skill.contract.name && self.options.alias.is_none() && self.wanted(&name)?.is_none();
+            let loaded = Some(candidate.choice.with_package(&package, copy)?.into());
+            candidates.push(Candidate { left_out, own_name: is_renamed.then_some(skill.contract.name), loaded, ..candidate });
         }
-        let kept = candidates.into_iter().zip(self.store().keep_all(packages)?);
-        Ok(kept.map(|(candidate, package)| Candidate { _package: Some(package), ..candidate }).collect())
+        Ok(candidates)
     }
 }
 
