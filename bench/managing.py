@@ -74,4 +74,6 @@ def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
     word = "hello"
     direct = [program("python3"), str(stage.skills / names[0] / "scripts/echo.py"), word]
     sides = [timed(stage, command, [word]) for command in ([*ours, "exec", names[0], "echo.py", word], direct)]
-    yield compare("`exec` a Python script", "The script, with no sandbox", latencies(sides, effort.rounds // 5), "ms", 0)
+    yield compare(
+        "`exec` a Python script", "The script, with no sandbox", latencies(sides, effort.rounds // 5), "ms", 0
+    )

@@ -17,6 +17,8 @@ pub const ANY_PROGRAM: &str = "*";
 /// `python -m`, but with the workspace last on the path, where its own `scripts` cannot stand in for the skill's.
 const RUN_MODULE: &str = "import runpy, sys; sys.path[0] or sys.path.append(sys.path.pop(0)); \
     runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)";
+/// Linux takes up to 128 KiB in one.
+const MAX_ARGUMENT_BYTES: usize = 100_000;
 const INTERPRETERS: [(&str, &[&str]); 9] = [
     ("python3", &["py"]),
     ("node", &["js", "cjs", "mjs", "ts", "cts", "mts"]),
@@ -155,25 +157,29 @@ impl Contract {
     pub fn for_script(&self, input: &Value, is_installed: &dyn Fn(&str) -> bool) -> Result<Self> {
         let mut input = input.clone();
         self.input_schema.admit(&mut input)?;
-        let Request { script, module, code, file, language, args, mut stdin } =
+        let Request { script, module, code, file, language, mut args, mut stdin } =
             Request::deserialize(input).map_err(|error| invalid(error.to_string()))?;
         let named = language.as_deref().map(interpreter_of);
         let (program, kind, mut arguments) = match (script, module, code, file) {
-            (Some(script), None, None, None) => self.start_of_script(&script, is_installed)?,
-            (None, Some(module), None, None) => installed("python3", &["-c", RUN_MODULE, &module]),
-            (None, None, Some(_), None) if stdin.is_some() => {
-                return Err(
-                    invalid("`code` takes the place of `stdin`").with_hint("Put the data in the code, or in a file.")
-                );
+            (Some(script), None, None, None) => {
+                self.start_of_script(&self.past_launcher(script, &mut args), is_installed)?
             }
-            (None, None, Some(code), None) => self.start_of_code(stdin.insert(code), named),
+            (None, Some(module), None, None) => installed("python3", &["-c", RUN_MODULE, &module]),
+            (None, None, Some(code), None) if code.len() <= MAX_ARGUMENT_BYTES => {
+                self.start_of_code(&code, named, true)
+            }
+            (None, None, Some(_), None) if stdin.is_some() => {
+                return Err(invalid("`code` of over 100 KB takes the place of `stdin`")
+                    .with_hint("Put one of the two in a file."));
+            }
+            (None, None, Some(code), None) => self.start_of_code(stdin.insert(code), named, false),
             (None, None, None, Some(file)) => {
-                let name = named.or_else(|| interpreter_by_extension(file.as_ref())).ok_or_else(|| {
-                    invalid(format!("cannot tell what runs `{}`", text::shorten(&file, 200)))
-                        .with_hint("Name its language, or give it an extension such as `.py`.")
-                })?;
                 // So that it is never taken for an option.
-                installed(name, &[&Path::new(".").join(file).to_string_lossy()])
+                let path = Path::new(".").join(file);
+                installed(
+                    named.or_else(|| interpreter_by_extension(&path)).unwrap_or("env"),
+                    &[&path.to_string_lossy()],
+                )
             }
             _ => return Err(invalid("give exactly one of `script`, `module`, `code` and `file`")),
         };
@@ -195,6 +201,24 @@ impl Contract {
         let is_attached = self.attached_call().is_some();
         let protocol = Protocol::Script { call: ScriptCall { arguments, stdin, is_attached } };
         Ok(Self { program, runtime: Runtime { kind, version }, protocol, ..contract })
+    }
+
+    /// Instructions say `python scripts/x.py`, or `npx tsx scripts/x.ts`. Returns what to start.
+    fn past_launcher(&self, first: String, arguments: &mut Vec<String>) -> String {
+        let is_launcher = |word: &str| {
+            RuntimeKind::of_interpreter(word).is_some()
+                || ["bun", "deno", "npx", "run", "ts-node", "tsx", "uv"].contains(&word)
+        };
+        let is_option = |word: &str| word.starts_with('-') && !["-", "-c", "-e", "-m", "-p"].contains(&word);
+        let at =
+            arguments.iter().position(|word| !is_launcher(word) && !is_option(word)).filter(|_| is_launcher(&first));
+        let Some((at, script)) = at.and_then(|at| Some((at, self.find_script(&arguments[at])?))) else { return first };
+        // An interpreter keeps its options, and is needed for a script that does not say what runs it.
+        if RuntimeKind::of_interpreter(&first).is_some() && (at > 0 || interpreter_by_extension(&script).is_none()) {
+            arguments[at] = self.files.display_path(&script).display().to_string();
+            return first;
+        }
+        arguments.drain(..=at).next_back().unwrap_or(first)
     }
 
     fn start_of_script(&self, script: &str, is_installed: &dyn Fn(&str) -> bool) -> Result<Start> {
@@ -237,16 +261,30 @@ impl Contract {
         Ok((program, runtime.kind, Vec::new()))
     }
 
-    fn start_of_code(&self, code: &str, named: Option<&str>) -> Start {
+    /// Code that is not an argument comes on standard input. Either way, the caller's arguments have their usual places.
+    fn start_of_code(&self, code: &str, named: Option<&str>, is_argument: bool) -> Start {
         let by_shebang = Shebang::parse(code.as_bytes()).and_then(|line| RuntimeKind::of_interpreter(line.name()));
         let usual = if self.dependencies.usual == Some(Ecosystem::Npm) { "node" } else { "python3" };
         let is_module =
             || code.lines().any(|line| ["import ", "import{", "export "].iter().any(|it| line.starts_with(it)));
-        match named.or(by_shebang.map(|kind| interpreter_of(kind.name()))).unwrap_or(usual) {
-            "node" if is_module() => installed("node", &["--input-type=module", "-"]),
-            "bash" => installed("bash", &["-s", "--"]),
-            name => installed(name, &["-"]),
-        }
+        let (name, eval) =
+            (named.or(by_shebang.map(|kind| interpreter_of(kind.name()))).unwrap_or(usual), format!("--eval={code}"));
+        let words: &[&str] = match (name, is_argument) {
+            ("node", true) => &[&eval, "--", "-"],
+            ("bash", true) => &["-c", "--", code, "bash"],
+            ("bash", false) => &["-s", "--"],
+            (_, true) => &["-c", code],
+            (_, false) => &["-"],
+        };
+        installed(
+            name,
+            &Vec::from_iter(
+                (name == "node" && is_module())
+                    .then_some("--input-type=module")
+                    .into_iter()
+                    .chain(words.iter().copied()),
+            ),
+        )
     }
 
     fn no_such_script(&self, script: &str) -> Error {

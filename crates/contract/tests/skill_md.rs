@@ -3,7 +3,26 @@ use proptest::test_runner::{Config, RngSeed};
 use skillcell_contract::{Contract, ErrorCode, Reader, check_strictly, hidden_characters, is_valid_name};
 
 fn front_matter() -> impl Strategy<Value = String> {
-    let words = ["name: ", "description: ", "metadata:", "\n", "\n  ", "\r\n", "- ", "---", ": ", "\"", "'", "[", "{", "|", "#", "&a", "*a", "\t"];
+    let words = [
+        "name: ",
+        "description: ",
+        "metadata:",
+        "\n",
+        "\n  ",
+        "\r\n",
+        "- ",
+        "---",
+        ": ",
+        "\"",
+        "'",
+        "[",
+        "{",
+        "|",
+        "#",
+        "&a",
+        "*a",
+        "\t",
+    ];
     let piece = prop_oneof![3 => prop::sample::select(words.to_vec()).prop_map(str::to_owned), 1 => "[a-z]{1,5}", 1 => ".{0,3}"];
     prop::collection::vec(piece, 0..20).prop_map(|pieces| pieces.concat())
 }
@@ -16,7 +35,7 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let write = |text: &str| std::fs::write(folder.path().join("SKILL.md"), text).unwrap();
         write(&format!("---\n{yaml}\n---\nBody.\n"));
-        let is_valid = check_strictly(folder.path()).is_ok();
+        let is_valid = check_strictly(folder.path(), "a").is_ok();
         match Contract::load(folder.path()) {
             Err(error) => prop_assert!(!is_valid && error.code == ErrorCode::InvalidManifest),
             Ok(skill) => {
@@ -30,7 +49,7 @@ proptest! {
     #[test]
     fn a_message_in_tags_is_found_wherever_it_stands(before in "[^\n]{0,8}", message in "[a-z]{7,20}", after in ".{0,8}") {
         let tags: String = message.chars().filter_map(|c| char::from_u32(0xe0000 + c as u32)).collect();
-        let found = hidden_characters(&format!("{before}{tags}{after}"));
+        let found = hidden_characters(&format!("{before}{tags}{after}"), false);
         prop_assert!(found[0].contains(&message), "{found:?}");
     }
 }

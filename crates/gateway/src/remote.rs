@@ -6,7 +6,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use skillcell_contract::{Contract, Error, PathAccess, Result, Schema, ViolationKind};
-use skillcell_harness::{ELSEWHERE, Grants, LogLine, Reply};
+use skillcell_harness::{Changes, ELSEWHERE, Grants, LogLine, Reply};
 
 use crate::{Caller, Files};
 
@@ -56,6 +56,11 @@ pub(crate) fn present(files: &Files, caller: &Caller, reply: &mut Reply) {
     if let Err(error) = &mut reply.outcome {
         std::iter::once(&mut error.message).chain(&mut error.hint).for_each(|text| paths.rewrite(text));
         error.details.iter_mut().for_each(|details| paths.rewrite_all(details));
+    }
+    if let Some(Changes { created, modified, deleted, discarded, .. }) = &mut reply.meta.changed {
+        let outside =
+            [created, modified, deleted, discarded].into_iter().flatten().filter(|path| path.starts_with('/'));
+        outside.filter(|path| !path.starts_with("/tmp/")).for_each(|path| ELSEWHERE.clone_into(path));
     }
     for violation in &mut reply.meta.violations {
         for text in std::iter::once(&mut violation.target).chain(&mut violation.moved_to) {

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use skillcell_contract::{Contract, Error, ErrorCode, Protocol, Result, Secret, SideEffects, Violation};
-use skillcell_policy::{Grants, Need, Permit, Proposal, Surroundings, search_path};
+use skillcell_policy::{Grants, Need, Permit, Proposal, Surroundings, left_in_scratch, search_path};
 use skillcell_runtime::{LogLine, Outcome, Run, time_limit};
+use skillcell_store::UNSIGNED;
 
 use crate::course::Course;
 use crate::home::append_to;
@@ -32,14 +33,17 @@ impl Course<'_> {
     pub fn attempt(&mut self, skill: &Skill, input: Value, granted: &Granted) -> Result<Value> {
         let script = || scopes::check_exec(self.call.scopes).and_then(|()| script_of(skill, &input)).map(Skill::new);
         let script = skill.runs_scripts().then(script).transpose()?;
-        let skill = script.as_ref().unwrap_or(skill);
+        let (declaring, skill) = (skill, script.as_ref().unwrap_or(skill));
+        if skill.is_only_instructions() && skill.seal().is_none() {
+            self.harness.store.check_not_revoked(&skill.name, UNSIGNED)?;
+        }
         let grants = granted.with(&self.call.grants);
         (self.call.screen)(skill, &input, &grants)?;
         if let Some(workflow) = skill.workflow() {
             return self.run_workflow(skill, workflow, input);
         }
         let surroundings = self.harness.surroundings(self.call.workspace)?;
-        let permit = self.permit(skill, input, granted, &grants, &surroundings)?;
+        let permit = self.permit(skill, declaring, input, granted, &grants, &surroundings)?;
         let secrets = self.harness.secrets.resolve(&skill.name, &permit.reach.secrets)?;
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
@@ -63,12 +67,15 @@ impl Course<'_> {
         self.reply.meta.is_spent = self.is_spent;
 
         let (has_run, mut violations) = (outcome.is_ok(), Vec::new());
+        let scratch =
+            outcome.as_ref().ok().and_then(|outcome| outcome.cell.scratch.as_ref()).filter(|_| script.is_some());
+        let discarded = scratch.map(|scratch| left_in_scratch(scratch, surroundings.home())).unwrap_or_default();
         let mut result = self.conclude(&permit, outcome, &mut violations);
         if let Some(nest) = nest {
             nest.settle(self, &mut result);
             nest.tidy(result.as_ref().ok());
         }
-        self.reply.meta.changed = before.and_then(|before| before.changes(surroundings.folder()).ok());
+        self.reply.meta.changed = before.and_then(|before| before.changes(surroundings.folder(), discarded).ok());
         let earlier = &mut self.reply.meta.violations;
         violations.retain(|violation| !earlier.contains(violation));
         earlier.append(&mut violations);
@@ -82,9 +89,11 @@ impl Course<'_> {
         })
     }
 
+    /// A script can need more than the skill that is `declaring` shows to `grant`.
     fn permit<'p>(
         &mut self,
         skill: &'p Contract,
+        declaring: &Contract,
         input: Value,
         granted: &Granted,
         grants: &'p Grants,
@@ -99,7 +108,7 @@ impl Course<'_> {
         };
         let permit = Proposal::new(skill, input, grants, surroundings).and_then(|proposal| proposal.approve(&approve));
         let asked = asked.into_inner();
-        let permit = permit.map_err(|error| self.with_grant_hint(error, skill, &asked, surroundings))?;
+        let permit = permit.map_err(|error| self.with_grant_hint(error, declaring, &asked, surroundings))?;
         self.harness
             .server
             .as_ref()

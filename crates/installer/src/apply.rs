@@ -97,6 +97,9 @@ impl Installer<'_> {
             record.versions.iter().filter(is_kin).any(|old| old.package.is_some() && old.package == new.package);
         let widens = !was_approved && added.iter().any(|added| !matches!(added, Permission::ReadArgument(_)));
 
+        // No signature vouches for what a changed lock brings in, and it would have the grants of what it replaces.
+        let is_only_pinned = purpose == Purpose::Reproduce && new.is_unsigned() && !was_approved;
+
         let needs = &pending.needs;
         let Review { warnings, hidden } =
             if was_approved { Review::default() } else { Review::of(&pending.contract, self.store())? };
@@ -125,7 +128,7 @@ impl Installer<'_> {
                 .map(Need::to_string)
                 .filter(|need| !shown.contains(&plain(need.clone())))
                 .collect(),
-            takes_approval: widens || !needs.is_empty() || !hidden.is_empty(),
+            takes_approval: widens || !needs.is_empty() || !hidden.is_empty() || is_only_pinned,
             provenance: new.provenance().cloned(),
             is_new_content: previous.is_none_or(|previous| previous.package != new.package),
             script_limits: Some((pending.contract.timeout_ms, pending.contract.memory_mb))

@@ -103,6 +103,9 @@ impl Installer<'_> {
             return Err(invalid(format!("{} is a package, and only a folder can be editable", path.display())));
         }
         let contract = read_folder(path)?;
+        if contract.is_only_instructions() {
+            self.check_unsigned(&contract.name)?;
+        }
         let beside = Beside { policy: Beside::policy_within(&contract)?, ..Beside::default() };
         let origin = Origin::Editable(contract.location().unwrap_or(path).to_owned());
         self.candidate(&contract.name, Installation::new(&contract, None, origin, beside), None)
@@ -188,7 +191,7 @@ impl Installer<'_> {
         let is_read_in_place = path_of(skill).is_some_and(|path| !is_archive(&path));
         if let Some(opened) = (!is_read_in_place).then(|| self.open_unsigned(skill, false, &[])).transpose()?.flatten()
         {
-            return self.store().load(&self.borrow_unsigned(&opened)?.choice).map(Skill::new);
+            return self.borrow_unsigned(&opened);
         }
         self.harness.resolve(skill).or_else(|error| {
             let is_absent = error.code == ErrorCode::SkillNotFound && skill.contains('@');

@@ -24,7 +24,12 @@ fn is_inside(need: &Need, scratch: &Staging) -> bool {
 }
 
 impl Installer<'_> {
-    pub(crate) fn pending<'s>(&self, choice: &Choice, loaded: Option<Skill>, scratch: &'s Staging) -> Result<Pending<'s>> {
+    pub(crate) fn pending<'s>(
+        &self,
+        choice: &Choice,
+        loaded: Option<Skill>,
+        scratch: &'s Staging,
+    ) -> Result<Pending<'s>> {
         let contract = loaded.map_or_else(|| self.store().load_before_trust(choice).map(Arc::new), Ok)?;
         let climbs = |asked: &Permission| match asked {
             Permission::Read(path) | Permission::Write(path) => path.split('/').filter(|step| *step == "..").count(),

@@ -1,9 +1,10 @@
 //! What a person should know of a skill's instructions before approving them.
 
 use skillcell_contract::{Contract, Result, SkillMd, hidden_characters, text};
-use skillcell_store::Store;
+use skillcell_store::{ListedFile, Store};
 
-const MAX_READ_BYTES: usize = 16 << 20;
+/// Of a file that is not prose.
+const MAX_READ_BYTES: u64 = 16 << 20;
 const MOST_FINDINGS: usize = 20;
 
 #[derive(Default)]
@@ -23,14 +24,19 @@ impl Review {
         let is_prose = |path: &str| {
             [".md", ".mdx", ".markdown", ".txt"].iter().any(|end| path.to_ascii_lowercase().ends_with(end))
         };
-        for path in files.iter().map(|file| &file.path).filter(|path| is_prose(path)) {
-            let bytes = contract.files.read(path.as_ref(), MAX_READ_BYTES).unwrap_or_default();
-            let prose = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
-            review.hidden.extend(hidden_characters(&prose).into_iter().map(|found| format!("{path}, {found}")));
+        for ListedFile { path, .. } in files.iter().filter(|file| file.size <= MAX_READ_BYTES || is_prose(&file.path)) {
+            let bytes = contract.files.read(path.as_ref(), usize::MAX).unwrap_or_default();
+            let found = match (text::decode(&bytes), is_prose(path)) {
+                (Ok(text), is_prose) => hidden_characters(&text, is_prose),
+                (Err(_), true) => hidden_characters(&String::from_utf8_lossy(&bytes), true),
+                (Err(_), false) => continue,
+            };
+            review.hidden.extend(found.into_iter().map(|found| format!("{path}, {found}")));
         }
         // YAML's escapes can spell them too.
         let keys = own.iter().map(|own| serde_json::Value::from(own.keys.clone()).to_string());
-        let escaped = keys.chain([contract.about.description.clone()]).flat_map(|text| hidden_characters(&text)).next();
+        let escaped =
+            keys.chain([contract.about.description.clone()]).flat_map(|text| hidden_characters(&text, true)).next();
         review.hidden.extend(
             escaped.filter(|_| review.hidden.is_empty()).map(|found| format!("its description or other keys, {found}")),
         );

@@ -69,6 +69,17 @@ impl Installer<'_> {
     pub fn update(&self, skill: &str) -> Result<Plan> {
         let ((name, range), _turn) = (parse(skill)?, self.take_turn()?);
         let range = Some(range).filter(|_| name != skill);
+        let Some(candidate) = self.fetch_update(name, range.clone())? else { return Ok(Plan::default()) };
+        self.apply(slice::from_ref(&candidate), Vec::new(), Purpose::Install, || self.pin([(&candidate.choice, range)]))
+    }
+
+    /// Whether it is an unsigned skill that its source still has as it is. Many can be asked of one installer.
+    pub fn is_up_to_date(&self, name: &str) -> bool {
+        let is_unsigned = self.current(name).is_ok_and(|current| current.is_some_and(|it| it.is_unsigned()));
+        is_unsigned && self.fetch_update(name, None).is_ok_and(|update| update.is_none())
+    }
+
+    fn fetch_update(&self, name: &str, range: Option<Range>) -> Result<Option<Candidate>> {
         let candidate = match (self.project.as_ref().zip(self.wanted(name)?), self.current(name)?) {
             (Some((project, wanted @ (Wanted::Path(_) | Wanted::Unsigned { .. }))), _) => {
                 self.fetch_wanted(project, name, wanted)?
@@ -76,11 +87,11 @@ impl Installer<'_> {
             (_, None) => return Err(self.not_installed(name)),
             (_, Some(Installation { origin: Origin::Folder(path), .. })) => self.fetch_path(&path)?,
             (_, Some(Installation { origin: Origin::Unsigned(from), .. })) => self.fetch_again(name, &from, None)?,
-            (_, Some(current)) => match self.offer(name, &current, range.clone())? {
+            (_, Some(current)) => match self.offer(name, &current, range)? {
                 Some(Offer { registry, range, wanted: Some(version), .. }) => {
                     self.fetch_published(&registry, name, &version, &range)?
                 }
-                _ => return Ok(Plan::default()),
+                _ => return Ok(None),
             },
         };
         let Candidate { choice, .. } = &candidate;
@@ -97,9 +108,9 @@ impl Installer<'_> {
             old.package == new.package && (old.rolled_back || is_kin && new.is_unsigned() && self.is_pinned(name, old))
         };
         if record.versions.iter().any(is_same) {
-            return Ok(Plan::default());
+            return Ok(None);
         }
-        self.apply(slice::from_ref(&candidate), Vec::new(), Purpose::Install, || self.pin([(choice, range)]))
+        Ok(Some(candidate))
     }
 
     fn is_pinned(&self, name: &str, installation: &Installation) -> bool {

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::FileType;
 use serde::Serialize;
 use skillcell_contract::{Result, Stamp};
+use skillcell_sandbox::Scratch;
 
+use crate::sensitive::name_of;
 use crate::{git, search};
 
 /// In each list.
@@ -23,6 +26,8 @@ pub struct Changes {
     pub created: Vec<String>,
     pub modified: Vec<String>,
     pub deleted: Vec<String>,
+    /// What it left in its private `/tmp` and home, which is gone.
+    pub discarded: Vec<String>,
     /// How many the lists leave out.
     pub more: usize,
 }
@@ -40,6 +45,19 @@ fn each_file(roots: &[PathBuf], mut visit: impl FnMut(&Path, Option<Stamp>)) -> 
     })
 }
 
+/// What a run made at the top of its private folders. Programs' own state is under names with a dot.
+pub fn left_in_scratch(scratch: &Scratch, home: &Path) -> Vec<String> {
+    let folders = ["/tmp", "/var/tmp"].map(Path::new).into_iter().chain([home]);
+    let entries = folders.flat_map(|folder| scratch.list(folder).unwrap_or_default());
+    // One that only leads to a grant was there before.
+    let is_new = |path: &Path| scratch.view.get(path).is_none() && scratch.view.inside(path).next().is_none();
+    let is_work = |(path, kind): &(PathBuf, FileType)| {
+        let has_contents = kind.is_file() || kind.is_dir() && scratch.list(path).is_ok_and(|inside| !inside.is_empty());
+        has_contents && !name_of(path).starts_with(b".") && is_new(path)
+    };
+    entries.filter(is_work).map(|(path, _)| path.display().to_string()).collect()
+}
+
 impl Snapshot {
     pub(crate) fn of(roots: &[PathBuf]) -> Result<Self> {
         let is_inside_another = |root: &&PathBuf| roots.iter().any(|other| other != *root && root.starts_with(other));
@@ -50,16 +68,16 @@ impl Snapshot {
     }
 
     /// What another process changed meanwhile is among them.
-    pub fn changes(mut self, workspace: &Path) -> Result<Changes> {
+    pub fn changes(mut self, workspace: &Path, discarded: Vec<String>) -> Result<Changes> {
         let shown = |path: &Path| path.strip_prefix(workspace).unwrap_or(path).display().to_string();
-        let mut changes = Changes::default();
+        let mut changes = Changes { discarded, ..Changes::default() };
         each_file(&self.roots, |path, stamp| match self.stamps.remove(path) {
             None => changes.created.push(shown(path)),
             Some(before) if before != stamp => changes.modified.push(shown(path)),
             Some(_) => {}
         })?;
         changes.deleted.extend(self.stamps.keys().map(|path| shown(path)));
-        for list in [&mut changes.created, &mut changes.modified, &mut changes.deleted] {
+        for list in [&mut changes.created, &mut changes.modified, &mut changes.deleted, &mut changes.discarded] {
             list.sort_unstable();
             changes.more += list.len().saturating_sub(MOST_LISTED);
             list.truncate(MOST_LISTED);

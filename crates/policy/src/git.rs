@@ -56,6 +56,21 @@ pub(crate) fn is_plain_config(path: &Path) -> bool {
     !path.is_symlink() && settings(path).is_some_and(|settings| settings.iter().all(is_plain))
 }
 
+/// For the `.git` or `commondir` that `git worktree add` leaves: the config of the repository that it sends git to.
+pub(crate) fn config_behind_work_tree(pointer: &Path) -> Option<PathBuf> {
+    let read = |file: &Path| {
+        file.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= 4096)?;
+        std::fs::read_to_string(file).ok()
+    };
+    let own = match name_of(pointer) {
+        b".git" => pointer.with_file_name(read(pointer)?.strip_prefix("gitdir: ")?.strip_suffix('\n')?),
+        _ => pointer.parent()?.to_owned(),
+    };
+    let is_direct = own.canonicalize().is_ok_and(|real| real == own) && !own.to_str()?.ends_with(char::is_whitespace);
+    let all = own.parent().filter(|all| is_direct && is_git_folder(&own) && all.ends_with("worktrees"))?;
+    (read(&own.join("commondir"))? == "../..\n").then(|| all.with_file_name("config"))
+}
+
 /// The other paths that a repository's config file hands control to.
 pub(crate) fn delegates(config: &Path, surroundings: &Surroundings) -> Vec<PathBuf> {
     let git_folder = config.parent().unwrap_or(config);

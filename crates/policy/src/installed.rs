@@ -1,7 +1,8 @@
 //! What holds for a skill because of how it was installed.
 
-use skillcell_contract::{Contract, Error, ErrorCode, Permission, Result};
+use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, Permission, Result};
 
+use crate::pattern::Pattern;
 use crate::{Grants, Need};
 
 /// Neither the manifest nor any grant goes past a project's `requires`.
@@ -27,4 +28,23 @@ pub(crate) fn widened(contract: &Contract) -> impl Iterator<Item = Need> {
     };
     let widened = contract.installed.iter().flat_map(|installed| &installed.widened);
     widened.filter(is_free).map(|permission| Need::Widened(permission.to_string()))
+}
+
+/// Why no grant helps a skill that writes in its own folder.
+pub const SEALED: &str =
+    "An installed skill's files never change. To let it keep data there, run a copy of it by its path.";
+
+/// The next load would find the package altered.
+pub(crate) fn check_seal(contract: &Contract, granted: &[Pattern]) -> Result<()> {
+    let root = contract.files.root().filter(|_| contract.seal().is_some());
+    match granted
+        .iter()
+        .find(|it| it.access == PathAccess::Write && root.is_some_and(|root| it.base.path.starts_with(root)))
+    {
+        Some(pattern) => {
+            let message = format!("cannot grant writing {}", pattern.base.path.display());
+            Err(Error::new(ErrorCode::InvalidInput, message).with_hint(SEALED))
+        }
+        None => Ok(()),
+    }
 }

@@ -26,8 +26,9 @@ mod sweep;
 
 use skillcell_contract::{Error, ErrorCode};
 
-pub use changes::{Changes, Snapshot};
+pub use changes::{Changes, Snapshot, left_in_scratch};
 pub use grants::{Grants, Need};
+pub use installed::SEALED;
 pub use named::NamedFile;
 pub use packages::{added_package, npm_overrides};
 pub use proposal::{Proposal, unapproved};

@@ -72,6 +72,7 @@ impl<'a> Proposal<'a> {
                 .and_then(|pattern| pattern.check_grantable().map(|()| pattern));
             proposal.patterns.push(pattern.map_err(|cause| cannot_grant(ErrorCode::InvalidInput, text, &cause))?);
         }
+        crate::installed::check_seal(contract, &proposal.patterns)?;
         let from_user = proposal.patterns.len();
         for (text, access) in by_access(&contract.sandbox.allowed_read_paths, &contract.sandbox.allowed_write_paths) {
             let pattern = Pattern::parse(text, access, contract, surroundings);

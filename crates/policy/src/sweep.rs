@@ -100,6 +100,11 @@ impl Sweep {
             _ if is_new_hook() || self.on_the_way.contains(folder) => Verdict::MoveAside,
             _ if !is_protected(path) => Verdict::Enter,
             b"hooks" if is_folder => Verdict::Enter,
+            b".git" | b"commondir"
+                if git::config_behind_work_tree(path).is_some_and(|it| self.guarded.contains(&it)) =>
+            {
+                Verdict::Leave
+            }
             b"config" if git::is_plain_config(path) => Verdict::Leave,
             _ => Verdict::MoveAside,
         }

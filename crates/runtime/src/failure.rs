@@ -60,6 +60,15 @@ pub(crate) fn stopped(end: End, limits: &Limits, time: Duration, log: &str) -> E
     }
 }
 
+/// For a skill that has none, so that no hint speaks of one.
+pub(crate) fn without_manifest(error: Error) -> Error {
+    match &error.hint {
+        _ if error.code == ErrorCode::Timeout => error.with_hint("`--timeout` gives it longer."),
+        Some(hint) if hint.contains("manifest") || hint.contains("`sandbox.") => Error { hint: None, ..error },
+        _ => error,
+    }
+}
+
 pub(crate) fn cancelled() -> Error {
     Error::new(ErrorCode::Cancelled, "the call was cancelled")
 }

@@ -55,6 +55,10 @@ impl Launch {
             programs.view.add(&path, Node::File(source.as_bytes().into()));
             arguments.push(path.into());
         }
+        if contract.runs_scripts() {
+            let source = include_bytes!("../shims/sitecustomize.py");
+            programs.view.add(Path::new(OWN_FOLDER).join("python/sitecustomize.py"), Node::File(source.into()));
+        }
         if let Program::File { path, .. } = &contract.program {
             arguments.push(scope.skill_folder.join(path).into());
         }
@@ -218,10 +222,8 @@ fn script_variables(scope: &Scope<'_>) -> Vec<(&'static str, OsString)> {
     if !contract.runs_scripts() {
         return Vec::new();
     }
-    // Python puts a script's own folder there by itself.
-    let scripts = contract.program.entry_point().is_none().then(|| folder.join("scripts"));
-    let modules = std::env::join_paths([folder.clone()].into_iter().chain(scripts)).unwrap_or_default();
-    let mut variables = vec![("CLAUDE_SKILL_DIR", folder.into()), ("PYTHONPATH", modules)];
+    let mut variables =
+        vec![("CLAUDE_SKILL_DIR", folder.into()), ("PYTHONPATH", Path::new(OWN_FOLDER).join("python").into())];
     let is_watched = contract.attached_call().is_some() && std::io::stdout().is_terminal();
     variables.extend(is_watched.then(|| ("PYTHONUNBUFFERED", "1".into())));
     variables

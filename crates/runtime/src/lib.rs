@@ -178,6 +178,9 @@ impl Run<'_> {
             Some(scratch) if finished.end.is_by_itself() => mask.error(violations.explain(error, log, &scratch.view)),
             _ => mask.error(error),
         });
+        if self.permit.contract.is_only_instructions() {
+            result = result.map_err(failure::without_manifest);
+        }
         let mut violations = violations.into_list();
         violations.iter_mut().for_each(|violation| mask.string(&mut violation.target));
         result.iter_mut().for_each(|result| mask.value(result));

@@ -30,7 +30,7 @@ pub(crate) fn read(
         return read_command(status, output, log, json_output);
     }
     if contract.runs_scripts() {
-        return read_command(status, output, log, false);
+        return read_command(status, String::from_utf8_lossy(output).as_bytes(), log, false);
     }
     let fallback = if status == 3 { ErrorCode::PermissionDenied } else { ErrorCode::ExecutionFailed };
     let mut reply = parse(output);

@@ -56,7 +56,8 @@ pub fn main(harness: &Harness, arguments: &UpdateArguments) -> ExitCode {
     };
     let (mut reports, mut text, mut status) = (Vec::new(), String::new(), 0);
     let options = arguments.changing.options();
-    for name in &names {
+    let looking = Installer::new(harness, options.clone());
+    for name in Vec::from_iter(names.iter().filter(|name| !looking.is_up_to_date(name))) {
         match arguments.update(harness, options.clone(), name, Approver::Person).map_err(with_command_hint) {
             Ok(plan) => {
                 text.extend(plan.steps.iter().map(describe));

@@ -1,9 +1,10 @@
 //! `skillcell validate`.
 
+use std::path::Path;
 use std::process::ExitCode;
 
-use serde_json::json;
-use skillcell_contract::{Contract, Result, check_strictly, is_skill_md};
+use serde_json::{Value, json};
+use skillcell_contract::{Contract, Result, SkillMd, check_strictly, is_skill_md};
 use skillcell_harness::{Harness, Skill, path_of};
 
 use crate::arguments::{ValidateArguments, read_input};
@@ -26,12 +27,19 @@ pub fn main(harness: &Harness, arguments: &ValidateArguments) -> ExitCode {
 }
 
 fn check(harness: &Harness, arguments: &ValidateArguments) -> Result<Skill> {
-    let folder = path_of(&arguments.skill).and_then(|path| path.canonicalize().ok());
-    let folder = folder.as_deref().and_then(|path| if is_skill_md(path) { path.parent() } else { Some(path) });
+    let given = path_of(&arguments.skill).and_then(|path| std::path::absolute(path).ok());
+    let given = given.as_deref().and_then(|path| if is_skill_md(path) { path.parent() } else { Some(path) });
+    let folder = given.and_then(|path| path.canonicalize().ok()).filter(|real| real.is_dir());
     // First, since a lenient reading would name fewer faults.
-    folder.map(check_strictly).transpose()?;
+    if let Some(folder) = &folder {
+        let called = given.and_then(Path::file_name).or(folder.file_name()).unwrap_or_default();
+        check_strictly(folder, &called.to_string_lossy())?;
+    }
     let contract = crate::arguments::resolve(harness, &arguments.skill)?;
-    contract.files.root().filter(|root| Some(*root) != folder).map(check_strictly).transpose()?;
+    // An installed copy's folder is ours, and may have an alias for its name.
+    if let (None, Some(root), Some(own)) = (&folder, contract.files.root(), SkillMd::of(&contract.files)?) {
+        check_strictly(root, own.keys.get("name").and_then(Value::as_str).unwrap_or_default())?;
+    }
     harness.check_usable(&contract)?;
     let mut input = arguments.input.as_deref().map(read_input).transpose()?;
     input.as_mut().map(|input| contract.input_schema.admit(input)).transpose()?;

@@ -40,7 +40,10 @@ impl Store {
             _ => false,
         });
         match current.or_else(|| record.highest(&range)).cloned() {
-            Some(installation) => Ok(Some(Choice { name, installation, shelf, ceiling: None })),
+            Some(installation) => {
+                project.map_or(Ok(()), |project| project.admit(&name, &installation))?;
+                Ok(Some(Choice { name, installation, shelf, ceiling: None }))
+            }
             None if record.versions.is_empty() => Ok(None),
             None => {
                 let shown =
@@ -67,9 +70,7 @@ impl Store {
                     format!("the project in {} uses {wanted}, which is not installed", project.folder.display());
                 Error::new(ErrorCode::SkillNotFound, message).with_hint("skillcell install")
             })?;
-        if installation.is_unsigned() {
-            project.check_unsigned(name)?;
-        }
+        project.admit(name, &installation)?;
         Ok(Some(Choice { name: name.to_owned(), installation, shelf, ceiling: project.file()?.requires.clone() }))
     }
 
@@ -92,7 +93,9 @@ impl Store {
     /// For showing the user what they are asked to trust.
     pub fn load_before_trust(&self, choice: &Choice) -> Result<Contract> {
         let (Choice { name, installation, .. }, subject) = (choice, choice.subject());
-        let Some(id) = &installation.package else { return choice.adopt(Contract::load(&self.location(choice))?, None) };
+        let Some(id) = &installation.package else {
+            return choice.adopt(Contract::load(&self.location(choice))?, None);
+        };
         let folder = self.package_folder(name, id);
         let in_use = hold(&folder).map_err(|_| missing(&subject))?;
         self.check_unchanged(name, id, &subject, &|_| {})?;

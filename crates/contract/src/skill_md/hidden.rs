@@ -53,10 +53,17 @@ fn is_ordinary(before: Option<char>, run: &[char], after: Option<char>) -> bool 
     }
 }
 
+/// Code and data have uses for the others, but not for those that spell a message or reorder what is shown.
+fn is_deceptive(c: char) -> bool {
+    TAGS.contains(&c) || matches!(c, '\u{202d}' | '\u{202e}' | '\u{2066}'..='\u{2068}' | '\u{e0100}'..='\u{e01ef}')
+}
+
 /// Describes the first few lines that have some, and counts the rest.
-pub fn hidden_characters(text: &str) -> Vec<String> {
+pub fn hidden_characters(text: &str, is_prose: bool) -> Vec<String> {
+    let is_suspect =
+        |line: &str| if is_prose { line.contains(is_unseen) } else { !line.is_ascii() && line.contains(is_deceptive) };
     let (mut found, mut more) = (Vec::new(), 0);
-    for (line, number) in text.lines().zip(1..).filter(|(line, _)| line.contains(is_unseen)) {
+    for (line, number) in text.lines().zip(1..).filter(|(line, _)| is_suspect(line)) {
         let characters = Vec::from_iter(line.chars());
         let runs = Vec::from_iter(characters.chunk_by(|a, b| is_unseen(*a) == is_unseen(*b)));
         let mut hidden = Vec::new();

@@ -62,6 +62,7 @@ impl SkillMd {
 
     pub(crate) fn read(files: &SkillFiles, file: &Path) -> Result<Self> {
         let (text, path) = (Document::read_text(files, file)?, files.display_path(file));
+        let text = if text.trim_end().contains('\n') { text } else { text.replace('\r', "\n") };
         let unusable = |cause: &str| {
             Error::new(ErrorCode::InvalidManifest, format!("{}: {cause}", path.display()))
                 .with_hint("Start it with `name` and `description`, between two lines of `---`.")
@@ -76,7 +77,10 @@ impl SkillMd {
         let mut description = keys.get("description").map(as_text).unwrap_or_default();
         if description.is_empty() {
             let lines = || body.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
-            let first = lines().find(|line| !line.starts_with('#')).or(lines().next()).or(keys.get("name").and_then(Value::as_str));
+            let first = lines()
+                .find(|line| !line.starts_with('#'))
+                .or(lines().next())
+                .or(keys.get("name").and_then(Value::as_str));
             let first = first.ok_or_else(|| unusable("it has neither a description nor instructions"))?;
             description = text::shorten(first.trim_start_matches(['#', ' ']), 300).into();
             warnings.push("it has no description, so its first line stands in".into());

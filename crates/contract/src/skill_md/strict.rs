@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use granit_parser::{Event, Parser, StructureStyle};
+use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 use icu_normalizer::ComposingNormalizerBorrowed;
 use serde_json::json;
 
@@ -19,18 +19,18 @@ type Fault = (usize, String);
 /// Each top-level key's line, and its value if that is text.
 type Keys = BTreeMap<String, (usize, Option<String>)>;
 
-/// Passes a folder that has no `SKILL.md`.
-pub fn check_strictly(folder: &Path) -> Result<()> {
+/// Passes a folder that has no `SKILL.md`. `called` is the name that the folder goes by.
+pub fn check_strictly(folder: &Path, called: &str) -> Result<()> {
     let Some(file) = skill_md_in(folder) else { return Ok(()) };
     let files = SkillFiles::Folder(folder.to_owned());
-    let text = Document::read_text(&files, file.as_ref())?;
+    let text = Document::read_text(&files, file.as_ref())?.replace("\r\n", "\n").replace('\r', "\n");
     let is_plain = files.read(file.as_ref(), 3).is_ok_and(|start| *start == *b"---");
     let mut faults = match text.strip_prefix("---").map(|rest| rest.split_once("---")) {
         _ if !SPELLINGS[..2].contains(&file) => vec![(1, "the file must be called SKILL.md".into())],
         None => vec![(1, "it must start with `---`, and then its front matter".into())],
         Some(_) if !is_plain => vec![(1, "it must be saved as UTF-8, with no byte-order mark".into())],
         Some(None) => vec![(1, "its front matter has no closing `---`".into())],
-        Some(Some((yaml, _))) => read(yaml).map_or_else(|fault| vec![fault], |keys| check(&keys, folder)),
+        Some(Some((yaml, _))) => read(yaml).map_or_else(|fault| vec![fault], |keys| check(&keys, called)),
     };
     if faults.is_empty() {
         return Ok(());
@@ -61,16 +61,24 @@ struct Mapping {
 fn read(yaml: &str) -> Result<Keys, Fault> {
     // A list is `None`.
     let (mut keys, mut open, mut is_mapping) = (Keys::new(), Vec::<Option<Mapping>>::new(), false);
+    let mut tabs = tabs_outside_comments(yaml);
     for parsed in Parser::new_from_str(yaml) {
         let (event, span) =
             parsed.map_err(|error| (error.marker().line().max(1), format!("invalid YAML: {}", error.info())))?;
         let line = span.start.line().max(1);
         let refuse = |what: &str| Err((line, what.to_owned()));
         let (text, opened, is_flow, has_extras) = match event {
-            Event::Scalar { value, anchor_id, tag, .. } => {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                match style {
+                    ScalarStyle::Plain { .. } if value == "<<" => return refuse("`<<` must be quoted"),
+                    ScalarStyle::Plain { .. } => {}
+                    _ => tabs.retain(|index, _| !(span.start.index()..span.end.index()).contains(index)),
+                }
+                // In YAML 1.1, a bare `=` is a value of its own kind.
+                let is_text = value != "=" || !matches!(style, ScalarStyle::Plain { .. });
                 // The parser gives `~` for a value that is left out.
                 let text = if value == "~" && span.start.index() + 1 != span.end.index() { "" } else { &value };
-                (Some(text.to_owned()), None, false, anchor_id > 0 || tag.is_some())
+                (Some(text.to_owned()).filter(|_| is_text), None, false, anchor_id > 0 || tag.is_some())
             }
             Event::MappingStart { style, anchor_id, tag, .. } => {
                 (None, Some(Some(Mapping::default())), style == StructureStyle::Flow, anchor_id > 0 || tag.is_some())
@@ -107,10 +115,24 @@ fn read(yaml: &str) -> Result<Keys, Fault> {
         }
         open.extend(opened);
     }
+    if let Some((_, line)) = tabs.pop_first() {
+        return Err((line, "a tab is allowed only in quotes".into()));
+    }
     if is_mapping { Ok(keys) } else { Err((1, "the front matter must be keys and values".into())) }
 }
 
-fn check(keys: &Keys, folder: &Path) -> Vec<Fault> {
+/// The line of each, by its index among the characters. Only the first few hundred.
+fn tabs_outside_comments(yaml: &str) -> BTreeMap<usize, usize> {
+    let (mut tabs, mut line, mut last, mut is_comment) = (BTreeMap::new(), 1, '\n', false);
+    for (index, c) in yaml.chars().enumerate() {
+        is_comment = c != '\n' && (is_comment || c == '#' && last.is_whitespace());
+        tabs.extend((c == '\t' && !is_comment && tabs.len() < 500).then_some((index, line)));
+        (line, last) = (line + usize::from(c == '\n'), c);
+    }
+    tabs
+}
+
+fn check(keys: &Keys, folder: &str) -> Vec<Fault> {
     let mut faults = Vec::new();
     for (key, (line, _)) in keys.iter().filter(|(key, _)| !KEYS.contains(&key.as_str())) {
         let fix =
@@ -133,7 +155,7 @@ fn check(keys: &Keys, folder: &Path) -> Vec<Fault> {
         faults
             .extend((length > limit).then(|| (line, format!("`{key}` has {length} characters, and may have {limit}"))));
         if key == "name" {
-            let folder = normal(&folder.file_name().unwrap_or_default().to_string_lossy());
+            let folder = normal(folder);
             faults.extend(faults_of_name(&value, &folder).map(|fault| (line, format!("`name` {fault}"))));
         }
     }

@@ -256,6 +256,7 @@ components:
             created: {type: array, items: {type: string}}
             modified: {type: array, items: {type: string}}
             deleted: {type: array, items: {type: string}}
+            discarded: {type: array, items: {type: string}}
             more: {type: integer}
       required: [skill, version, callId, durationMs, isolation, violations]
     Skill:

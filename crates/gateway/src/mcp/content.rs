@@ -84,7 +84,7 @@ pub(super) fn tool_result(work: &Work, caller: &Caller, ended: Ended) -> Value {
         content
             .push(text(format!("The sandbox denied: {}", preview::shorten(&ended.meta["violations"], &Value::Null))));
     }
-    if ["created", "modified", "deleted"].iter().any(|kind| ended.meta["changed"][kind].get(0).is_some()) {
+    if ["created", "modified", "deleted", "discarded"].iter().any(|kind| ended.meta["changed"][kind].get(0).is_some()) {
         content.push(text(format!("These files changed: {}", ended.meta["changed"])));
     }
     if let Some(fallback) = ended.meta.get("fallback") {

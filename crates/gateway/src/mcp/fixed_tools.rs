@@ -117,6 +117,14 @@ fn parse<T: DeserializeOwned>(mut arguments: Value) -> Result<T> {
     T::deserialize(arguments).map_err(|error| invalid(format!("the arguments do not fit the tool: {error}")))
 }
 
+/// Models fill in the fields that they do not use, and write numbers as such.
+fn tidied(mut input: Value) -> Value {
+    input.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null() && *value != ""));
+    let arguments = input.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten();
+    arguments.filter(|word| word.is_number()).for_each(|word| *word = word.to_string().into());
+    input
+}
+
 pub(super) fn call(work: &Work, tool: &str, mut arguments: Value) -> Result<Turn> {
     let (catalogue, caller) = (work.server.gateway.catalogue(), &work.origin.caller);
     let (name, input) = match tool {
@@ -132,7 +140,7 @@ pub(super) fn call(work: &Work, tool: &str, mut arguments: Value) -> Result<Turn
             return read(work, parse(arguments)?).map(|page| Turn::Answer(json!({ "content": [content::text(page)] })));
         }
         RUN => match arguments.as_object_mut().and_then(|members| members.shift_remove("skill")) {
-            Some(Value::String(name)) => (name, arguments),
+            Some(Value::String(name)) => (name, tidied(arguments)),
             _ => return Err(invalid("`skill` must name a skill")),
         },
         _ => parse(arguments).map(|Named { skill, input }| (skill, if input.is_null() { json!({}) } else { input }))?,

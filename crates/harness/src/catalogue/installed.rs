@@ -26,8 +26,8 @@ pub struct Served {
 
 impl Catalogue {
     pub(super) fn add_installed(&mut self, harness: &Harness, served: &Served, known: &Known<'_>, before: &Before<'_>) {
-        let mut choices =
-            served.project.as_deref().map_or_else(Vec::new, |it| self.pinned(harness, &Project::at(it), before));
+        let project = served.project.as_deref().map(Project::at);
+        let mut choices = project.as_ref().map_or_else(Vec::new, |project| self.pinned(harness, project, before));
         if !served.is_locked {
             let shelf = harness.store.user_shelf();
             self.searched.extend(shelf.watched());
@@ -58,7 +58,8 @@ impl Catalogue {
                     *trusted.entry((id.publisher.clone(), choice.shelf.clone())).or_insert_with(|| check().is_ok());
                 if is_trusted { Ok(()) } else { check().inspect_err(|error| self.problems.push((path, error.clone()))) }
             });
-            match trust.and(record) {
+            let admitted = project.as_ref().map_or(Ok(()), |project| project.admit(&choice.name, &choice.installation));
+            match trust.and(admitted).and(record) {
                 Ok(record) => self.entries.push(Entry::after(before, record, Some(choice), &self.home)),
                 Err(error) => self.refused.push((choice, error)),
             }

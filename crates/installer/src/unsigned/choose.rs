@@ -1,10 +1,11 @@
 //! Which of a source's skills are taken, and under which names.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use skillcell_contract::folders::names_in;
 use skillcell_contract::{Result, is_valid_name, name_from, text};
-use skillcell_store::Provenance;
+use skillcell_store::{Provenance, hash_file};
 
 use super::discover::Found;
 use super::{Opened, Skipped};
@@ -15,9 +16,20 @@ impl Found {
         let word = word.trim_start_matches("./").trim_end_matches('/');
         self.contract.name == name_from(word) && !word.contains('/') || self.path == word
     }
+}
 
-    fn instructions(&self) -> Option<Vec<u8>> {
-        std::fs::read(self.contract.manifest_files.first()?).ok()
+/// Links count by their targets' text.
+fn have_same_files(one: &Path, other: &Path) -> bool {
+    match (one.read_link(), other.read_link()) {
+        (Ok(one), Ok(other)) => one == other,
+        (Err(_), Err(_)) if one.is_dir() => {
+            let names = names_in(one);
+            names == names_in(other) && names.iter().all(|name| have_same_files(&one.join(name), &other.join(name)))
+        }
+        (Err(_), Err(_)) if one.is_file() && other.is_file() => {
+            hash_file(one).is_ok_and(|one| hash_file(other).is_ok_and(|other| one == other))
+        }
+        _ => false,
     }
 }
 
@@ -57,7 +69,8 @@ impl Opened {
 fn label(source: &Provenance) -> &str {
     let mut steps = source.source.trim_end_matches(".git").rsplit(['/', ':']);
     let own = steps.next().unwrap_or_default();
-    steps.next().filter(|owner| !source.is_local() && source.commit.is_some() && !owner.is_empty()).unwrap_or(own)
+    let is_skills_own = source.is_local() && source.path.is_empty();
+    steps.next().filter(|owner| (is_skills_own || source.commit.is_some()) && !owner.is_empty()).unwrap_or(own)
 }
 
 fn joined(name: &str, suffix: &str) -> String {
@@ -67,15 +80,15 @@ fn joined(name: &str, suffix: &str) -> String {
 
 impl Installer<'_> {
     /// Where several are taken at once, one whose name is taken gets another, so that none is lost or overwritten.
-    /// `given` has the names that this command has given out, each with what its skill says.
+    /// `given` has the names that this command has given out, each with its skill's folder.
     pub(super) fn name_each(
         &self,
         opened: &Opened,
         found: Vec<Found>,
-        given: &mut HashMap<String, Option<Vec<u8>>>,
+        given: &mut HashMap<String, PathBuf>,
         skipped: &mut Vec<Skipped>,
     ) -> Result<Vec<(String, Found)>> {
-        match (&self.options.alias, found.len()) {
+        match (&self.options.alias, found.len() + given.len()) {
             (Some(alias), _) if !is_valid_name(alias) => {
                 return Err(invalid("`--as` takes 1 to 64 lower-case letters, digits, `_` and `-`"));
             }
@@ -89,8 +102,7 @@ impl Installer<'_> {
         for skill in found {
             let (own, provenance) =
                 (self.options.alias.clone().unwrap_or(skill.contract.name.clone()), opened.provenance(&skill.path));
-            let instructions = skill.instructions();
-            if given.get(&own).is_some_and(|first| *first == instructions) {
+            if given.get(&own).is_some_and(|first| have_same_files(first, &skill.folder)) {
                 skipped.push(Skipped::new(
                     &skill.path,
                     &format!("it is a copy of {own}; `--skill` with this path takes it"),
@@ -108,7 +120,7 @@ impl Installer<'_> {
             let suffix = around.filter(|_| given.contains_key(&own)).unwrap_or(label(&provenance));
             let numbered = (2..1000).map(|number| joined(&own, &number.to_string()));
             let name = [own.clone(), joined(&own, suffix)].into_iter().chain(numbered).find(is_free).unwrap_or(own);
-            given.insert(name.clone(), instructions);
+            given.insert(name.clone(), skill.folder.clone());
             named.push((name, skill));
         }
         Ok(named)

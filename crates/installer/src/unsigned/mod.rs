@@ -6,14 +6,14 @@ mod tree;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde::Serialize;
 use skillcell_contract::{Contract, Result, has_own_manifest, is_skill_md};
-use skillcell_harness::path_of;
+use skillcell_harness::{Skill, path_of};
 use skillcell_registry::source::Source;
-use skillcell_store::{Beside, Installation, Origin, Provenance, UNSIGNED, is_archive, is_unpacked};
+use skillcell_store::{Beside, Choice, Installation, Origin, Provenance, UNSIGNED, is_archive, is_unpacked};
 
 use crate::fetch::Candidate;
 use crate::{Installer, invalid, not_found};
@@ -46,7 +46,7 @@ pub(crate) struct Opened {
 /// What one `install` has taken from its unsigned sources so far.
 #[derive(Default)]
 pub(crate) struct Taken {
-    names: HashMap<String, Option<Vec<u8>>>,
+    names: HashMap<String, PathBuf>,
     pub skipped: Vec<Skipped>,
 }
 
@@ -111,12 +111,14 @@ impl Installer<'_> {
     pub(crate) fn open_remote(&self, source: &str, commit: Option<&str>, wanted: &[String]) -> Result<Opened> {
         let source = Source::parse(source)?;
         self.check_unsigned(&source.address())?;
-        let wanted = Vec::from_iter(wanted.iter().chain(&source.skill).cloned());
+        // A site's skills are in folders of their names.
+        let wanted =
+            Vec::from_iter(wanted.iter().chain(&source.skill).filter_map(|it| it.split('/').next()).map(str::to_owned));
         let tree = Tree::remote(self.store(), &self.options.fetched, &source, commit, &wanted)?;
         Ok(Opened { tree, reference: source.reference, within: source.path, skill: source.skill })
     }
 
-    fn check_unsigned(&self, subject: &str) -> Result<()> {
+    pub(crate) fn check_unsigned(&self, subject: &str) -> Result<()> {
         self.store().check_not_revoked(subject, UNSIGNED)?;
         self.project.as_ref().map_or(Ok(()), |project| project.check_unsigned(subject))
     }
@@ -178,14 +180,26 @@ impl Installer<'_> {
     }
 
     /// The one skill that a source names, for use without installing it.
-    pub(crate) fn borrow_unsigned(&self, opened: &Opened) -> Result<Candidate> {
+    pub(crate) fn borrow_unsigned(&self, opened: &Opened) -> Result<Skill> {
         let (mut found, _) = self.select(opened)?;
         if found.len() > 1 && found[0].path != opened.within {
             let message = format!("{} has {} skills", opened.provenance(&opened.within).place(), found.len());
             return Err(invalid(message).with_hint("Name one, as in `owner/repo@skill`, or add them first."));
         }
         let skill = found.remove(0);
-        Ok(self.copy_in(opened, vec![(skill.contract.name.clone(), skill)])?.remove(0))
+        let candidate = self.copy_in(opened, vec![(skill.contract.name.clone(), skill)])?.remove(0);
+        let Choice { name, installation: own, .. } = &candidate.choice;
+        let mut contract = self.store().load(&candidate.choice)?;
+        // What was granted to an installed skill was not granted to whatever its source has now, or on another branch.
+        let is_installed = self
+            .store()
+            .installations_anywhere(name)?
+            .iter()
+            .any(|it| it.package == own.package && it.source(name) == own.source(name));
+        if let (false, Some(installed), Some(id)) = (is_installed, &mut contract.installed, &own.package) {
+            installed.source += &format!(" with the digest {}", id.digest);
+        }
+        Ok(contract.into())
     }
 
     fn copy_in(&self, opened: &Opened, named: Vec<(String, Found)>) -> Result<Vec<Candidate>> {
@@ -195,15 +209,24 @@ impl Installer<'_> {
         let (packages, left_out): (Vec<_>, Vec<_>) = copies.collect::<Result<_>>()?;
         self.unsettled.borrow_mut().extend(named.iter().map(|(name, _)| name.clone()));
         let mut candidates = Vec::new();
-        for (((name, skill), package), left_out) in named.into_iter().zip(self.store().keep_all(packages)?).zip(left_out) {
+        for (((name, skill), package), left_out) in
+            named.into_iter().zip(self.store().keep_all(packages)?).zip(left_out)
+        {
             // What is approved is the copy, which may differ by a link that was followed or a file that was left out.
             let copy = package.contract()?;
             let policy = if copy.is_only_instructions() { Default::default() } else { Beside::policy_within(&copy)? };
-            let (origin, beside) = (Origin::Unsigned(opened.provenance(&skill.path)), Beside { policy, ..Beside::default() });
+            let (origin, beside) =
+                (Origin::Unsigned(opened.provenance(&skill.path)), Beside { policy, ..Beside::default() });
             let candidate = self.candidate(&name, Installation::new(&copy, Some(&package), origin, beside), None)?;
-            let is_renamed = name != skill.contract.name && self.options.alias.is_none() && self.wanted(&name)?.is_none();
+            let is_renamed =
+                name != skill.contract.name && self.options.alias.is_none() && self.wanted(&name)?.is_none();
             let loaded = Some(candidate.choice.with_package(&package, copy)?.into());
-            candidates.push(Candidate { left_out, own_name: is_renamed.then_some(skill.contract.name), loaded, ..candidate });
+            candidates.push(Candidate {
+                left_out,
+                own_name: is_renamed.then_some(skill.contract.name),
+                loaded,
+                ..candidate
+            });
         }
         Ok(candidates)
     }

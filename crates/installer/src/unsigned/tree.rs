@@ -130,7 +130,13 @@ impl Tree {
                 Ok(downloads) => {
                     let folder = self.root.join(&name);
                     make_folder(&folder).map_err(unwritable)?;
-                    let outcome = download_all(&downloads, &folder, downloader, scratch)?;
+                    let outcome = match download_all(&downloads, &folder, downloader, scratch) {
+                        // One bad entry does not hold up the rest, unless it was asked for.
+                        Err(error) if error.code == ErrorCode::SignatureInvalid && !wanted.contains(&name) => {
+                            Err(error.message)
+                        }
+                        outcome => outcome?,
+                    };
                     outcome.inspect_err(|_| drop(std::fs::remove_dir_all(&folder)))
                 }
                 Err(reason) => Err(reason),

@@ -12,8 +12,8 @@ use skillcell_sandbox::{Access, Call, Cell, Denial, End, Limits, Node, OWN_FOLDE
 use super::Installation;
 use super::install::{cancelled, timed_out};
 use super::registry::{MORE_HOSTS, Registry};
-use crate::failure::{sandbox_error, stopped};
 use crate::LogLine;
+use crate::failure::{sandbox_error, stopped};
 use crate::logs::{Log, tail};
 use crate::network::Network;
 use crate::programs::Programs;
@@ -114,7 +114,8 @@ impl<'a> Step<'a> {
         self.registry.map(|registry| registry.complete(&mut plan)).transpose()?;
 
         let mask = self.registry.map_or_else(Mask::default, Registry::mask);
-        let mut on_log = |line: LogLine| on_log(LogLine { level: if line.level == "info" { "debug" } else { line.level }, ..line });
+        let mut on_log =
+            |line: LogLine| on_log(LogLine { level: if line.level == "info" { "debug" } else { line.level }, ..line });
         let mut log = Log::new(&mut on_log, &mask, false);
         let mut egress = network.open();
         let call = Call {

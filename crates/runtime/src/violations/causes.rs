@@ -52,7 +52,16 @@ impl Violations<'_> {
                 |last: &&Violation| words.fit_any_denial() || words.child_failed() && last.kind == ViolationKind::Exec;
             causes.extend(self.list.last().filter(fits));
         }
+        let is_sealed = |cause: &Violation| {
+            cause.kind == ViolationKind::Write
+                && self.scope.contract.seal().is_some()
+                && Path::new(&cause.target).starts_with(&self.scope.skill_folder)
+        };
         match causes.last() {
+            Some(last) if is_sealed(last) => {
+                Error { details: error.details, remedy: Box::default(), ..denied(last, &[]) }
+                    .with_hint(skillcell_policy::SEALED)
+            }
             Some(last) => {
                 let remedy = causes.iter().flat_map(|cause| denied(cause, self.network_notes).remedy).collect();
                 Error { details: error.details, remedy, ..denied(last, self.network_notes) }

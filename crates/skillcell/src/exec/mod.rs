@@ -79,7 +79,9 @@ fn call(harness: &Harness, skill: &Skill, arguments: &ExecArguments, caller: &st
     let cancel = Cancel::on_signals().map_err(|error| Error::unexpected("handle signals", error))?;
     let approve =
         |skill: &str, needs: &[Need]| Ok(arguments.yes || prompt::ask(skill, needs, "Allow this run?", cancel)?);
-    let on_log = |_: &_, line: &LogLine| Some(line).filter(|it| it.level != "debug").into_iter().for_each(|it| tell(&it.message));
+    let on_log = |_: &_, line: &LogLine| {
+        Some(line).filter(|it| it.level != "debug").into_iter().for_each(|it| tell(&it.message))
+    };
     Ok(harness.call(skill, input, &Call { approve: &approve, cancel: Some(cancel), on_log: &on_log, ..call }))
 }
 

@@ -1,8 +1,6 @@
 //! What `exec` adds on standard error once the script has ended, and its exit status.
 
-use std::path::Path;
-
-use skillcell_contract::{ErrorCode, Violation, ViolationKind};
+use skillcell_contract::{ErrorCode, Violation, ViolationKind, text};
 use skillcell_harness::{Changes, Reply};
 
 use super::{ExecArguments, OWN_FAILURE, tell};
@@ -13,12 +11,7 @@ const INTERRUPTED: u8 = 130;
 
 pub fn finish(Reply { outcome, meta, .. }: Reply, arguments: &ExecArguments) -> u8 {
     meta.violations.iter().take(MOST_NAMED).for_each(|violation| tell(&describe(violation)));
-    if let Some(changes) = meta.changed {
-        warn_of_lost_outputs(&arguments.words[1..]);
-        if !arguments.quiet {
-            list(changes);
-        }
-    }
+    meta.changed.filter(|_| !arguments.quiet).into_iter().for_each(list);
     let Err(error) = outcome.map_err(with_command_hint) else { return 0 };
     let detail = |key: &str| error.details.as_ref().and_then(|details| u8::try_from(details[key].as_u64()?).ok());
     let own = detail("exitCode").or(detail("signal").map(|signal| 128 + signal));
@@ -41,27 +34,16 @@ fn describe(Violation { kind, target, moved_to }: &Violation) -> String {
     format!("denied {action} {target}{moved}")
 }
 
-fn list(Changes { created, modified, deleted, mut more }: Changes) {
+fn list(Changes { created, modified, deleted, discarded, mut more }: Changes) {
     for (verb, paths) in [("created", created), ("modified", modified), ("deleted", deleted)] {
         paths.iter().take(MOST_NAMED).for_each(|path| tell(&format!("{verb} {path}")));
         more += paths.len().saturating_sub(MOST_NAMED);
     }
+    if !discarded.is_empty() {
+        let paths = text::shorten(&discarded.join(", "), 500).into_owned();
+        tell(&format!("discarded {paths}: outside the workspace, only what --allow-write names is kept"));
+    }
     if more > 0 {
         tell(&format!("and {more} more files changed"));
-    }
-}
-
-/// A write to the run's own `/tmp` or home succeeds, so nothing else would tell.
-fn warn_of_lost_outputs(words: &[String]) {
-    let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    let private = Vec::from_iter(["/tmp".into(), "/var/tmp".into()].into_iter().chain(home));
-    let here = std::env::current_dir().unwrap_or_default();
-    for path in words.iter().filter_map(|word| word.rsplit('=').next()).map(Path::new) {
-        if private.iter().any(|folder| path.starts_with(folder)) && !path.starts_with(&here) && !path.exists() {
-            tell(&format!(
-                "{} is outside the workspace, so nothing written there is kept without --allow-write",
-                path.display()
-            ));
-        }
     }
 }

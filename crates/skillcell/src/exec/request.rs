@@ -18,17 +18,19 @@ fn invalid(message: impl Into<String>) -> Error {
 /// It may add to the call's grants what the words themselves name.
 pub fn read(skill: &Contract, arguments: &ExecArguments, call: &mut Call<'_>) -> Result<Value> {
     let workspace = call.workspace.unwrap_or(Path::new("."));
-    let is_file = |word: &str| workspace.join(word).is_file();
+    // A bare word is a program, whatever the workspace has.
+    let is_file = |word: &str| word.contains(['/', '.']) && workspace.join(word).is_file();
+    let is_anothers =
+        |word: &str| skill.own_file(word).is_some() && skill.files.root() != workspace.canonicalize().ok().as_deref();
     let mut kind = arguments.language.map(|language| match language {
         Language::Python => RuntimeKind::Python,
         Language::Node => RuntimeKind::Node,
         Language::Shell => RuntimeKind::Shell,
     });
     let mut words = &arguments.words[..];
-    // Instructions say `python scripts/x.py`.
     if let [interpreter, next, ..] = words
         && let Some(named) = RuntimeKind::of_interpreter(interpreter)
-        && (next == "-" || next == "-m" || skill.find_script(next).is_some() || is_file(next))
+        && (next == "-" || next == "-m" || is_file(next) && skill.own_file(next).is_none())
     {
         (kind, words) = (kind.or(Some(named)), &words[1..]);
     }
@@ -36,6 +38,10 @@ pub fn read(skill: &Contract, arguments: &ExecArguments, call: &mut Call<'_>) ->
         [first, rest @ ..] if first == "-" => (json!({ "code": read_code()? }), rest),
         [first, code, rest @ ..] if first == "-c" => (json!({ "code": code }), rest),
         [first, module, rest @ ..] if first == "-m" => (json!({ "module": module }), rest),
+        [first, ..] if first.starts_with("./") && is_file(first) && is_anothers(first) => {
+            return Err(invalid(format!("both the skill and the workspace have {first}"))
+                .with_hint(format!("Write `{}` for the skill's, or \"$PWD/{0}\" for your own.", &first[2..])));
+        }
         [first, rest @ ..] if skill.own_file(first).is_none() && is_file(first) => {
             let file = workspace.join(first);
             kind = kind.or_else(|| language_by_first_line(&file));

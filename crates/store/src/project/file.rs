@@ -9,7 +9,7 @@ use skillcell_contract::{Ceiling, Range, Result, is_valid_name, text};
 
 use super::{PROJECT_FILE, Project};
 use crate::disk::digits;
-use crate::{PublicKey, invalid, refused};
+use crate::{Installation, PublicKey, invalid, refused};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -111,6 +111,11 @@ fn ceiling<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Ceiling>
 }
 
 impl Project {
+    /// A `skills.yaml` that cannot be read may be another tool's, and forbids nothing.
+    pub fn admit(&self, name: &str, installation: &Installation) -> Result<()> {
+        if installation.is_unsigned() && self.file().is_ok() { self.check_unsigned(name) } else { Ok(()) }
+    }
+
     pub fn check_unsigned(&self, subject: &str) -> Result<()> {
         if !self.file()?.signed_only {
             return Ok(());

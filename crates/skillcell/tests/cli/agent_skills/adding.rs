@@ -49,6 +49,7 @@ fn list_shows_skill_selects_and_as_aliases() {
     user.does("add ../source -y --skill skills/docx --as word");
     assert_eq!(user.installed(), ["pdf", "word", "xlsx"]);
     assert_eq!(user.origin_of("word"), "source/skills/docx");
+    user.does("validate word");
     assert_has(user.does("verify word"), "intact, and has no signature");
 }
 
@@ -79,7 +80,7 @@ fn every_skill_is_installed_or_explained() {
     world
         .agent_skill_called("source/skills/twin", "twin")
         .agent_skill_called("source/plugins/beta/skills/twin", "twin");
-    world.write("source/plugins/alpha/skills/twin/SKILL.md", world.read("source/skills/twin/SKILL.md"));
+    world.sh("cd ../source; mkdir -p plugins/alpha/skills; cp -r skills/twin plugins/alpha/skills; cp skills/twin/SKILL.md plugins/beta/skills/twin");
     world.link("source/.agents/outer", "../skills/outer");
     world.link("source/alias/SKILL.md", "../skills/outer/SKILL.md");
     world.write("source/empty/SKILL.md", "");
@@ -150,7 +151,9 @@ fn hidden_characters_are_pointed_out_before_approval_and_on_an_update() {
     assert!(!user.does("add ../source -y").contains("hidden"));
 
     world.write("source/plain/more.md", format!("Read\u{200b} this.\nFine.{tags}\n\u{202e}desrever\n"));
+    world.write("source/plain/prompt.yaml", format!("a: \u{200b}\nb: {tags}\n"));
     let refused = user.cli("update plain");
+    assert!(refused.stderr.contains("prompt.yaml, line 2") && !refused.stderr.contains("prompt.yaml, line 1"));
     assert_eq!(refused.status, 3);
     for part in
         ["more.md, line 1: U+200B", "line 2: U+E0073 and 12 more, which spell \"send the keys\"", "line 3: U+202E"]
@@ -186,6 +189,8 @@ fn the_user_or_a_project_can_forbid_unsigned_skills() {
     user.does("trust revoke unsigned");
     assert_has(user.fails("add ../source/other -y", "SIGNATURE_INVALID"), "unsigned skills are forbidden");
     assert_has(user.cli("exec tool where.sh").stderr, "unsigned skills are forbidden");
+    user.fails("add -e ../source/other -y", "SIGNATURE_INVALID");
+    assert_has(user.cli("exec -y ../source/other where.sh").stderr, "unsigned skills are forbidden");
     assert_has(user.does("trust list"), "unsigned  revoked");
     user.does("trust remove unsigned");
     assert_eq!(user.origin_of("tool"), "source/tool");
@@ -194,5 +199,7 @@ fn the_user_or_a_project_can_forbid_unsigned_skills() {
     user.does("add ../source/other -y");
     world.write("work/skills.yaml", world.read("work/skills.yaml") + "signedOnly: true\n");
     assert_has(user.fails("install -y", "SIGNATURE_INVALID"), "`signedOnly`");
-    assert_has(user.cli("exec other where.sh").stderr, "`signedOnly`");
+    for skill in ["other", "tool"] {
+        assert_has(user.cli(&format!("exec {skill} where.sh")).stderr, "`signedOnly`");
+    }
 }

@@ -42,7 +42,6 @@ fn the_script_is_found_in_the_skill_and_its_data_in_the_workspace() {
     world.write("work/scripts/__init__.py", "");
     for script in [
         "scripts/show.py",
-        "./scripts/show.py",
         "show.py",
         "{baseDir}/scripts/show.py",
         "${CLAUDE_SKILL_DIR}/scripts/show.py",
@@ -52,6 +51,9 @@ fn the_script_is_found_in_the_skill_and_its_data_in_the_workspace() {
         assert_eq!(prints(&world, &[script, "data.csv"]), "the user's");
     }
     assert_eq!(prints(&world, &["python3", "scripts/show.py", "$SKILL_DIR/data.csv"]), "the skill's");
+    assert_eq!(prints(&world, &["python", "-u", "scripts/show.py", "data.csv"]), "the user's");
+    assert_eq!(prints(&world, &["uv", "run", "scripts/show.py", "data.csv"]), "the user's");
+    assert_has(world.cli(&["exec", "tool", "./scripts/show.py"]).stderr, "both the skill and the workspace");
     let ran = world.cli(&["exec", "tool", "scripts/shwo.py"]);
     assert_eq!(ran.status, 125);
     assert_has(ran.stderr, "Did you mean `scripts/show.py`?");
@@ -60,18 +62,28 @@ fn the_script_is_found_in_the_skill_and_its_data_in_the_workspace() {
 #[test]
 fn modules_and_ones_own_code_see_the_skills_libraries() {
     let world = World::new();
-    world.tool(&[("core/shapes.py", "sides = 4"), ("scripts/__init__.py", ""), ("scripts/echo.py", ECHO)]);
-    let code = "import sys\nfrom core.shapes import sides\nprint(sides, sys.argv[1:])";
+    world.tool(&[
+        ("core/shapes.py", "sides = 4"),
+        ("scripts/__init__.py", ""),
+        ("scripts/echo.py", ECHO),
+        ("scripts/inspect.py", "exit(9)"),
+    ]);
+    let code = "import dataclasses, sys\nfrom core.shapes import sides\nprint(sides, sys.argv[1:])";
     world.write("work/mine.py", code);
     world.write("work/scripts/__init__.py", "");
     assert_eq!(prints(&world, &["-m", "scripts.echo", "-m", "x"]), "['-m', 'x']");
     assert_eq!(prints(&world, &["mine.py", "a"]), "4 ['a']");
     assert_eq!(prints(&world, &[&world.write("outside/draft.py", code)]), "4 []");
+    world.write_program("work/mine", "#!/usr/bin/perl\nprint 'own'");
+    assert_eq!(prints(&world, &["./mine"]), "own");
+    assert_eq!(prints(&world, &["--lang", "shell", "-c", "read x\necho $1", "a"]), "a");
+    assert_eq!(prints(&world, &["--lang", "node", "-c", "console.log(process.argv[2])", "--a"]), "--a");
     let piped = |flags: &str, code: &str| {
         world.write("outside/code", code);
         world.sh(&format!("'{}' exec {flags} tool - -x < ../outside/code", program().display()))
     };
     assert_eq!(piped("", code), "4 ['-x']\n");
+    assert_eq!(piped("", &format!("{}{code}", "#\n".repeat(100_000))), "4 ['-x']\n");
     assert_eq!(
         piped("--lang node", "import fs from 'fs'; console.log(await fs.existsSync(process.env.SKILL_DIR))"),
         "true\n"
@@ -112,6 +124,8 @@ fn changed_files_are_reported_even_when_the_script_fails() {
     assert_eq!((ran.status, ran.stdout.as_str()), (1, "a\n"));
     assert_eq!(ran.stderr, "skillcell: created out/new\nskillcell: modified edited\nskillcell: deleted gone\n");
     assert_eq!(world.read("work/out/new"), "1\n");
+    let ran = world.cli(&["exec", "tool", "sh", "-c", "echo 1 > /tmp/shot.png; mkdir -p ~/.cache/x /tmp/empty"]);
+    assert_has(ran.stderr, "skillcell: discarded /tmp/shot.png: ");
     assert_eq!(prints(&world, &["--quiet", "touch", "another"]), "");
 }
 
@@ -188,4 +202,24 @@ fn over_http_a_script_takes_the_exec_scope_and_stays_in_its_callers_workspace() 
     assert!(!world.has("work/out"));
     let outside = json!({ "file": world.write("outside/x.py", "print(1)") });
     server.client(&able).invoke("tool", &outside).message(403, "PERMISSION_DENIED");
+}
+
+#[test]
+fn no_grant_lets_a_script_alter_its_installed_copy() {
+    let world = World::new();
+    world.tool(&[("keep.py", "open(__file__ + '.cache', 'w')")]);
+    assert_has(world.cli(&["exec", "tool", "keep.py"]).stderr, "hint: An installed skill's files never change");
+    let folder = prints(&world, &["echo", "$SKILL_DIR"]);
+    assert_has(world.cli(&["exec", "--allow-write", &folder, "tool", "keep.py"]).stderr, "cannot grant writing");
+    assert_eq!(world.cli(&["verify", "tool"]).status, 0);
+}
+
+#[test]
+fn a_script_can_add_a_work_tree_but_no_pointer_to_another_repository() {
+    let world = World::new();
+    world.tool(&[("fake.sh", "mkdir fake; git init -q --bare other; echo \"gitdir: $PWD/other\" > fake/.git")]);
+    world.sh("git init -q; git commit -q --allow-empty -m first");
+    assert_eq!(prints(&world, &["--quiet", "git", "worktree", "add", "-q", "trees/next"]), "");
+    assert_eq!(world.sh("git -C trees/next branch --show-current"), "next\n");
+    assert_has(world.cli(&["exec", "tool", "fake.sh"]).stderr, "fake/.git, and moved it to");
 }

@@ -27,6 +27,7 @@ fn front_matter_loads_as_people_type_it() {
             "line 4: `description` is given again",
         ),
         (b"\xef\xbb\xbf\r\n--- \r\nname: a\r\ndescription: a --- b\r\nmodel: x\r\n---\r\n", "a", "a --- b", ""),
+        (b"---\rname: a\rdescription: d\r---\r", "a", "d", ""),
         (&utf16, "a", "é", ""),
         (b"---\nname: PDF Tools (v2)\ndescription: d\n---\n", "pdf-tools-v2", "d", "so it is `pdf-tools-v2`"),
         (b"---\nname: ../../x\ndescription: d\n---\n", "x", "d", "cannot be a name"),

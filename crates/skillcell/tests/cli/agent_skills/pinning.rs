@@ -11,8 +11,11 @@ fn grants_survive_an_update_and_only_a_new_request_asks_again() {
     user.does("add acme/kit -y");
     user.does("grant pdf --allow-env CHOICE");
     assert_has(user.does("update"), "nothing to update");
+    assert_eq!(user.origin_of("acme/kit@pdf"), "repository/pdf");
     world.write("repository/pdf/scripts/where.sh", "echo $CHOICE");
     world.commit();
+    // What is not installed has none of them.
+    assert_eq!(user.does("exec --yes acme/kit@pdf where.sh"), "\n");
     let said = user.cli("update");
     assert_eq!((said.status, said.stdout.as_str()), (0, "updated pdf\n"));
     assert_eq!(user.origin_of("pdf"), "kept");
@@ -59,6 +62,8 @@ fn a_lock_pins_the_commit_and_the_digest() {
     teammate.does("update paper");
     assert_eq!(teammate.origin_of("paper"), "later");
 
+    world.write("work/skills.lock", world.read("clone/skills.lock"));
+    assert_has(user.fails("install --locked", "PERMISSION_DENIED"), "paper");
     let later = world.sh("git -C ../repository rev-parse HEAD");
     world.write("work/skills.lock", lock.replace(&commit, later.trim()));
     assert_has(world.stranger().fails("install -y", "SIGNATURE_INVALID"), "that skills.lock pins");

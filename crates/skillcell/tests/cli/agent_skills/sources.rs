@@ -155,6 +155,7 @@ fn a_sites_index_is_followed_and_its_digests_are_checked() {
     user.does(&format!("add {}/files/pdf.tgz --as direct -y", site.url()));
     assert_eq!(user.origin_of("direct"), "source/pdf");
     world.write("site/files/plain/SKILL.md", "Changed.");
+    assert_has(user.does(&format!("add {} --list", site.url())), "skipped plain: /files/plain/SKILL.md does not have");
     assert_has(user.fails("update plain", "SIGNATURE_INVALID"), "does not have the digest");
 }
 

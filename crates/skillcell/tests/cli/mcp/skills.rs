@@ -87,8 +87,10 @@ fn other_clients_search_read_and_run() {
         client.call("run_skill_script", json!({ "skill": "tool", "script": "scripts/make.sh", "args": "[\"0\"]" }));
     assert_has(&result["content"][1]["text"], "made");
     assert_eq!((&structured(result)["stdout"], world.read("work/made")), (&json!("done\n"), "0\n".into()));
-    let failed =
-        failure(&client.call("run_skill_script", json!({ "skill": "tool", "script": "make.sh", "args": ["4"] })));
+    let failed = failure(&client.call(
+        "run_skill_script",
+        json!({ "skill": "tool", "script": "make.sh", "args": [4], "code": "", "module": null }),
+    ));
     assert_eq!((&failed["details"]["exitCode"], &failed["details"]["stdout"]), (&json!(4), &json!("done\n")));
     let code = format!("open({:?})", world.write("outside/notes", ""));
     let denied = failure(&client.call("run_skill_script", json!({ "skill": "tool", "code": code })));
