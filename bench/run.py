@@ -22,6 +22,7 @@ import managing
 import mix
 import one_call
 import served
+import workflows
 from measure import Effort, Row
 from stage import Stage, add_program_option, program_under_test
 
@@ -42,6 +43,7 @@ CASES: dict[str, Callable[[Stage, Effort], Iterator[Row]]] = {
     "start": served.first_list,
     "http": served.http,
     "served-growth": growth.of_served,
+    "workflows": workflows.rows,
     "egress": egress.rows,
     "features": features.rows,
 }

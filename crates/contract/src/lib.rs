@@ -11,6 +11,7 @@ mod diff;
 mod document;
 mod error;
 mod files;
+pub mod flags;
 pub mod folders;
 mod health;
 mod installed;
@@ -61,5 +62,5 @@ pub use skill_md::{
     standard_description, standard_name,
 };
 pub use stamp::Stamp;
-pub use terms::{Fallback, Retry};
+pub use terms::{Fallback, Retry, is_skill_name};
 pub use typed::read_settings;

@@ -86,7 +86,7 @@ pub(crate) fn access(manifest: &Manifest, source: &Source) -> Result<(Vec<String
 }
 
 /// Whether it is `name[@range]`.
-pub(crate) fn is_skill_name(skill: &str) -> bool {
+pub fn is_skill_name(skill: &str) -> bool {
     matches!(text::name_and_range(skill), (name, Ok(_)) if is_valid_name(name))
 }
 

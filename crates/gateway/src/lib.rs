@@ -13,6 +13,7 @@ mod jobs;
 mod logs;
 pub mod mcp;
 mod remote;
+mod slash;
 mod util;
 mod watch;
 

@@ -36,6 +36,7 @@ mod scopes;
 mod secrets;
 mod server;
 mod shares;
+pub mod slash;
 mod table;
 mod wait;
 mod workflow;

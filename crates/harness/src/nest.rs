@@ -93,7 +93,8 @@ impl<'a> Nest<'a> {
         let skill = self.harness.find_named(owner, name, self.call)?;
         let granted = self.harness.grants.current(&skill)?;
         let has_effects = has_effects(&skill.side_effects, &granted.with(&self.call.grants));
-        let is_free = !skill.side_effects.any() && !matches!(skill.fallback, Some(Fallback::Skill(_)));
+        let is_unknown = skill.runs_scripts() || matches!(skill.fallback, Some(Fallback::Skill(_)));
+        let is_free = !skill.side_effects.any() && !is_unknown;
         if !is_free && !owner.side_effects.any() {
             let message = format!("{} declares no side effects, but {name} may have some", owner.name);
             return Err(Error::new(ErrorCode::InvalidManifest, message).with_hint("Remove `sideEffects`."));
@@ -164,6 +165,11 @@ impl<'a> Nest<'a> {
             folder.is_dir().then(|| folder.display().to_string())
         };
         skill.input_schema.paths(input).iter().filter_map(|named| folder_of(&named.path)).collect()
+    }
+
+    /// For a side effect that an earlier process had, so that nobody above tries the whole again.
+    pub fn count_as_spent(&self) {
+        lock(&self.tally).0.is_spent = true;
     }
 
     fn count(&self, reply: &Reply) {

@@ -23,6 +23,8 @@ pub enum Command {
     Run(RunArguments),
     /// Run a skill's script, or your own code with its libraries, in the sandbox
     Exec(Box<crate::exec::ExecArguments>),
+    /// Run a slash command: a skill with its arguments, or a shortcut from skills.yaml
+    Slash(Box<crate::slash::SlashArguments>),
     /// Serve skills over MCP, on standard input and output
     Mcp(Box<crate::gateway::GatewayArguments>),
     /// Serve skills over HTTP, and over MCP at /mcp

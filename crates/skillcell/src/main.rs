@@ -21,6 +21,7 @@ mod run;
 mod search;
 mod secret;
 mod serve;
+mod slash;
 mod token;
 mod trust;
 mod update;
@@ -65,6 +66,7 @@ fn main() -> ExitCode {
         Command::Uninstall(arguments) => Ok(install::uninstall(&harness, &arguments)),
         Command::List(arguments) => Ok(list::list(&harness, &arguments)),
         Command::Search(arguments) => Ok(search::main(&harness, &arguments)),
+        Command::Slash(arguments) => Ok(slash::main(&harness, &arguments)),
         Command::Verify(arguments) => Ok(list::verify(&harness, &arguments)),
         Command::Pack(arguments) => Ok(publish::pack(&harness, &arguments)),
         Command::Publish(arguments) => Ok(publish::publish(&harness, &arguments)),

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use serde_json::{Map, Value, json};
 use skillcell_contract::{Contract, Error, text};
 use skillcell_gateway::LogPrinter;
-use skillcell_harness::{Call, Cancel, Harness, Need, Reply};
+use skillcell_harness::{Call, Cancel, Harness, Need, Reply, Skill};
 
 use crate::arguments::{Command, RunArguments, Usage, read_input, resolve};
 use crate::{fields, output, prompt, workflow};
@@ -17,7 +17,7 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
     let is_call = !arguments.dry_run && !arguments.help;
     let caller = local_caller();
     let refuse = |contract: Option<&Contract>, error: Error| match is_call {
-        true => answer(harness.refuse(skill, contract, &caller, error), arguments),
+        true => answer(harness.refuse(skill, contract, &caller, error), arguments.json),
         false => output::fail(&with_command_hint(error), !arguments.help),
     };
     let contract = match resolve(harness, skill) {
@@ -40,19 +40,28 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
             let meta = json!({ "skill": contract.name, "version": contract.version });
             return Ok(output::print_json(&json!({ "dryRun": preview, "meta": meta }), arguments.json, 0));
         }
-        // Only now, so that Ctrl-C still ends a wait for standard input.
-        let cancel = Cancel::on_signals().map_err(|error| Error::unexpected("handle signals", error))?;
-        let approve =
-            |skill: &str, needs: &[Need]| Ok(arguments.yes || prompt::ask(skill, needs, "Allow this call?", cancel)?);
-        let logs = LogPrinter::default();
-        let on_log = |meta: &_, line: &_| logs.print(meta, line);
         let call = Call { resume: resume.as_ref(), ..call };
-        let reply =
-            harness.call(&contract, input, &Call { approve: &approve, cancel: Some(cancel), on_log: &on_log, ..call });
-        logs.flush(std::time::Duration::MAX);
-        Ok(answer(reply, arguments))
+        Ok(answer(call_at_terminal(harness, &contract, input, call, arguments.yes)?, arguments.json))
     });
     Ok(finished.unwrap_or_else(|error| refuse(Some(&contract), error)))
+}
+
+/// With prompts, the skill's log, and Ctrl-C to cancel it.
+pub fn call_at_terminal(
+    harness: &Harness,
+    skill: &Skill,
+    input: Value,
+    call: Call<'_>,
+    yes: bool,
+) -> Result<Reply, Error> {
+    // Only now, so that Ctrl-C still ends a wait for standard input.
+    let cancel = Cancel::on_signals().map_err(|error| Error::unexpected("handle signals", error))?;
+    let approve = |skill: &str, needs: &[Need]| Ok(yes || prompt::ask(skill, needs, "Allow this call?", cancel)?);
+    let logs = LogPrinter::default();
+    let on_log = |meta: &_, line: &_| logs.print(meta, line);
+    let reply = harness.call(skill, input, &Call { approve: &approve, cancel: Some(cancel), on_log: &on_log, ..call });
+    logs.flush(std::time::Duration::MAX);
+    Ok(reply)
 }
 
 pub fn local_caller() -> String {
@@ -68,11 +77,11 @@ fn gather_input(source: Option<&str>, fields: Map<String, Value>) -> Result<Valu
     Ok(input)
 }
 
-fn answer(mut reply: Reply, arguments: &RunArguments) -> ExitCode {
+pub fn answer(mut reply: Reply, compact: bool) -> ExitCode {
     reply.outcome = reply.outcome.map_err(with_command_hint);
     let status = output::print_json(
         &reply,
-        arguments.json,
+        compact,
         reply.outcome.as_ref().map_or_else(|error| error.code.exit_status(), |_| 0),
     );
     if let Err(error) = &reply.outcome

@@ -19,8 +19,8 @@ use crate::{Program, Protocol, Result, Retry, Runtime, RuntimeKind};
 
 const MAX_STEPS: usize = 1000;
 const MAX_PARALLEL: u32 = 64;
-const ONLY_FOR_CODE: &str = "entryPoint command stdout runtime protocol memoryMb reuse warm retry cacheTtlMs calls \
-    sandbox runtimeDependencies setup binaryPaths";
+const ONLY_FOR_CODE: &str = "entryPoint command stdout runtime protocol memoryMb reuse warm retry fallback cacheTtlMs \
+    calls sandbox runtimeDependencies setup binaryPaths";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[schemars(rename = "Workflow")]
@@ -134,7 +134,8 @@ impl Workflow {
     /// Refuses the keys that only a skill with code of its own has a use for.
     pub(crate) fn into_program(self, source: &Source) -> Result<(Program, Runtime, Protocol)> {
         if let Some(key) = ONLY_FOR_CODE.split(' ').find(|key| source.get(&format!("/{key}")).is_some()) {
-            let fix = "Each step has its own skill's settings and permissions. A step can have `retry`.";
+            let fix =
+                "Each step has its own skill's settings and permissions. A step can have `retry` and `on_failure`.";
             return Err(source.error(&format!("/{key}"), Problem::new(format!("a workflow has no `{key}`"), fix)));
         }
         Ok((Program::Workflow(self.into()), Runtime { kind: RuntimeKind::Workflow, version: None }, Protocol::Stdio))

@@ -13,6 +13,7 @@ mod pages;
 pub mod registry;
 mod relocate;
 mod skills;
+mod slash;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -109,6 +110,7 @@ fn router(server: &Arc<Server>) -> Router {
         .route("/v1/skills/{skill}", get(skills::describe))
         .route("/v1/skills/{skill}/invoke", post(skills::invoke))
         .route("/v1/intent", post(intent::suggest))
+        .route("/v1/slash", get(slash::list).post(slash::run))
         .route("/v1/jobs", get(jobs::list).post(jobs::start))
         .route("/v1/jobs/{id}", get(jobs::poll))
         .route("/v1/jobs/{id}/cancel", post(jobs::cancel))

@@ -85,6 +85,56 @@ paths:
                   nearest: {type: array, description: "If none fits, those that come closest.", items: {type: object}}
                 required: [match, confidence, skills]
         default: {$ref: "#/components/responses/Failure"}
+  /v1/slash:
+    get:
+      operationId: listCommands
+      summary: List the project's slash commands that you may run
+      tags: [Catalogue]
+      responses:
+        "200":
+          description: Any skill's name is a command too.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  commands:
+                    type: array
+                    items:
+                      type: object
+                      properties: {name: {type: string}, skill: {type: string}, description: {type: string}}
+                      required: [name, skill, description]
+                required: [commands]
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: runCommand
+      summary: Run a slash command
+      tags: [Skills]
+      parameters: [{$ref: "#/components/parameters/IdempotencyKey"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                command: {type: string}
+                stdin: {type: string, description: What `$stdin` stands for.}
+                clipboard: {type: string, description: What `$clipboard` stands for.}
+              required: [command]
+              additionalProperties: false
+            example: {command: /sample}
+      responses:
+        "200":
+          description: The reply, or with `Accept` the result as Markdown.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties: {result: {}, meta: {$ref: "#/components/schemas/Meta"}}
+                required: [result, meta]
+            text/markdown: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Failure"}
 
   /v1/jobs:
     post:

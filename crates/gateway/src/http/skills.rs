@@ -80,7 +80,7 @@ pub(super) async fn invoke(
 }
 
 /// hyper drops a request's future when its client disconnects.
-struct CancelOnDrop(Option<Arc<Cancel>>);
+pub(super) struct CancelOnDrop(pub Option<Arc<Cancel>>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {

@@ -10,7 +10,7 @@ use skillcell_harness::Reply;
 
 use super::message::{Fault, INTERNAL_ERROR, Message, Request, Response};
 use super::pending::Ticket;
-use super::{Origin, Revision, Server, resources, skills, tasks, templates, tools};
+use super::{Origin, Revision, Server, prompts, resources, skills, tasks, templates, tools};
 use crate::http::Held;
 use crate::util::lock;
 
@@ -59,6 +59,8 @@ fn handler(method: &str, revision: Revision) -> Option<Handler> {
         ("resources/directory/read", _) => skills::read_folder,
         ("skills/list", _) => skills::list,
         ("skills/get", _) => skills::get,
+        ("prompts/list", _) => prompts::list,
+        ("prompts/get", _) => prompts::get,
         ("tasks/get", _) => tasks::get,
         ("tasks/cancel", _) => tasks::cancel,
         ("tasks/update", true) => tasks::update,
@@ -99,12 +101,14 @@ impl Server {
         let result = match (request.method.as_str(), revision.is_stateless()) {
             ("initialize", false) => self.initialize(origin, &request)?,
             ("ping", false) => json!({}),
-            ("server/discover", true) => revision.introduction(),
+            ("server/discover", true) => prompts::introduce(&self.gateway, revision.introduction()),
             ("subscriptions/listen", true) => {
                 return self.listeners.subscribe(origin, &request).map(|()| Step::Subscribed);
             }
             (method, _) => {
-                let handler = handler(method, revision).ok_or_else(|| request.unknown_method())?;
+                let is_offered = !method.starts_with("prompts/") || prompts::are_offered(&self.gateway);
+                let handler =
+                    handler(method, revision).filter(|_| is_offered).ok_or_else(|| request.unknown_method())?;
                 let ticket = self.requests.enter(origin, &request)?;
                 let (server, origin) = (Arc::clone(self), Arc::clone(origin));
                 return Ok(Step::Run(Box::new(Work {
@@ -132,7 +136,7 @@ impl Server {
         if origin.session.is_stdio {
             self.listeners.follow(origin)?;
         }
-        Ok(revision.introduction())
+        Ok(prompts::introduce(&self.gateway, revision.introduction()))
     }
 }
 

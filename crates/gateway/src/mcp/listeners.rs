@@ -12,13 +12,16 @@ use crate::util::{busy, lock};
 
 const MAX_FOR_CALLER: usize = 256;
 /// Each by its name in a subscription's filter, and the notification.
-const TOPICS: [(&str, &str); 2] = [
+const TOPICS: [(&str, &str); 3] = [
     ("toolsListChanged", "notifications/tools/list_changed"),
     ("resourcesListChanged", "notifications/resources/list_changed"),
+    ("promptsListChanged", "notifications/prompts/list_changed"),
 ];
 
-#[derive(Default)]
-pub(super) struct Listeners(Mutex<Vec<Listener>>);
+pub(super) struct Listeners {
+    all: Mutex<Vec<Listener>>,
+    topics: &'static [(&'static str, &'static str)],
+}
 
 struct Listener {
     origin: Arc<Origin>,
@@ -41,13 +44,17 @@ impl Listener {
 }
 
 impl Listeners {
+    pub fn new(has_prompts: bool) -> Self {
+        Self { all: Mutex::default(), topics: if has_prompts { &TOPICS } else { &TOPICS[..2] } }
+    }
+
     pub fn subscribe(&self, origin: &Arc<Origin>, request: &Request) -> Result<(), Fault> {
         let filter = Some(&request.params["notifications"]).filter(|filter| filter.is_object());
         let filter = filter.ok_or_else(|| Fault::params("subscriptions/listen needs the object `notifications`"))?;
         if filter.get("taskIds").is_some() {
             tasks::require_extension(request)?;
         }
-        let wanted = || TOPICS.into_iter().filter(|(name, _)| filter[name] == true);
+        let wanted = || self.topics.iter().copied().filter(|(name, _)| filter[name] == true);
         let listener = Listener {
             origin: Arc::clone(origin),
             subscription: Some(request.id.clone()),
@@ -62,12 +69,12 @@ impl Listeners {
     /// Sends a session every change from now on, in place of the stream that it had.
     pub fn follow(&self, origin: &Arc<Origin>) -> Result<(), Fault> {
         self.end(&origin.session, None);
-        let methods = TOPICS.map(|(_, method)| method).into();
+        let methods = self.topics.iter().map(|(_, method)| *method).collect();
         self.add(Listener { origin: Arc::clone(origin), subscription: None, methods }, |_| {})
     }
 
     fn add(&self, listener: Listener, greet: impl FnOnce(&Listener)) -> Result<(), Fault> {
-        let mut listeners = lock(&self.0);
+        let mut listeners = lock(&self.all);
         listeners.retain(|other| !other.origin.sink.is_closed());
         if listeners.iter().filter(|other| other.origin.caller.name == listener.origin.caller.name).count()
             >= MAX_FOR_CALLER
@@ -81,13 +88,13 @@ impl Listeners {
     }
 
     pub fn end(&self, session: &Session, subscription: Option<&Value>) {
-        lock(&self.0).retain(|listener| {
+        lock(&self.all).retain(|listener| {
             listener.origin.session.number != session.number || listener.subscription.as_ref() != subscription
         });
     }
 
     pub fn announce(&self, change: Change) {
-        let mut listeners = lock(&self.0);
+        let mut listeners = lock(&self.all);
         match change {
             Change::Catalogue => {
                 for listener in listeners.iter() {

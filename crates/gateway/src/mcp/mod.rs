@@ -10,6 +10,7 @@ mod listeners;
 mod message;
 mod pending;
 mod preview;
+mod prompts;
 mod recent;
 mod resources;
 mod results;
@@ -47,7 +48,7 @@ struct Server {
 
 impl Server {
     fn new(gateway: Arc<Gateway>) -> Arc<Self> {
-        let listeners = Arc::new(Listeners::default());
+        let listeners = Arc::new(Listeners::new(prompts::are_offered(&gateway)));
         let told = Arc::clone(&listeners);
         gateway.on_change(move |change| told.announce(change));
         Arc::new(Self {

@@ -12,6 +12,7 @@ use super::index::Record;
 use super::search::{Known, read_unless_known};
 use super::{Before, Catalogue, Entry};
 use crate::Harness;
+use crate::slash::Shortcut;
 
 /// What a catalogue is made of.
 #[derive(Clone, Debug, Default, Hash)]
@@ -64,6 +65,19 @@ impl Catalogue {
                 Err(error) => self.refused.push((choice, error)),
             }
         }
+    }
+
+    pub fn shortcuts(&self) -> &[Shortcut] {
+        &self.shortcuts
+    }
+
+    /// While they cannot be read, they stay as they were.
+    pub(super) fn add_shortcuts(&mut self, served: &Served, previous: Option<&Self>) {
+        let Some(project) = served.project.as_deref().map(Project::at) else { return };
+        self.shortcuts = Shortcut::all_of(&project).unwrap_or_else(|error| {
+            self.problems.extend(project.file().is_ok().then(|| (project.folder.join(PROJECT_FILE), error)));
+            previous.map(|previous| previous.shortcuts.clone()).unwrap_or_default()
+        });
     }
 
     /// While the project's files are broken or ahead of what is installed, its skills stay as they were.

@@ -48,6 +48,8 @@ pub struct Catalogue {
     /// Installed skills that could not even be listed. A call to one is told why.
     refused: Vec<(Choice, Error)>,
     home: PathBuf,
+    /// The project's slash commands.
+    shortcuts: Vec<crate::slash::Shortcut>,
     /// For each listing. Made by the first search.
     profiles: std::sync::OnceLock<Vec<ranking::Profile>>,
 }
@@ -76,6 +78,7 @@ impl Catalogue {
         let offered = versions.map(|versions| &versions[0]).filter(|entry| !entry.is_rolled_back());
         catalogue.listings = offered.map(|entry| entry.listing().clone()).collect();
         catalogue.check_fallbacks();
+        catalogue.add_shortcuts(served, previous);
 
         let is_known = |record: &Arc<Record>| known.get(&*record.path).is_some_and(|old| Arc::ptr_eq(old, record));
         if bundled.is_none() || catalogue.records().count() != records.len() || !catalogue.records().all(is_known) {
@@ -240,8 +243,8 @@ impl Catalogue {
         Err(error)
     }
 
-    /// Changes when any listing does.
+    /// Changes when any listing or slash command does.
     pub fn fingerprint(&self) -> u64 {
-        index::hash(serde_json::to_vec(&self.listings).expect("a listing is JSON"))
+        index::hash((serde_json::to_vec(&self.listings).expect("a listing is JSON"), format!("{:?}", self.shortcuts)))
     }
 }

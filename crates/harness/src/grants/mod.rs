@@ -161,6 +161,18 @@ impl Harness {
             return Err(Error::new(ErrorCode::PermissionDenied, message)
                 .with_hint("Give the flag to `serve` with a relative path, which starts in each caller's workspace."));
         }
+        if contract.workflow().is_some() {
+            if !added.is_empty() {
+                let message =
+                    format!("nothing was granted: {} is a workflow, which holds nothing itself", contract.name);
+                return Err(Error::new(ErrorCode::InvalidInput, message).with_hint("Grant it to the step's skill."));
+            }
+            let skills = self.check_workflow(contract, None, call)?;
+            skills
+                .iter()
+                .filter(|skill| skill.workflow().is_none())
+                .try_for_each(|it| self.grant(it, call).map(drop))?;
+        }
         let needs = self.unapproved(contract, call)?;
         if !needs.is_empty() && !(call.approve)(&contract.name, &needs)? {
             let needs: Vec<String> = needs.iter().map(Need::to_string).collect();

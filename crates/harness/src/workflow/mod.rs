@@ -54,8 +54,7 @@ impl Course<'_> {
         let shared = shared.filter(|_| self.failed.is_empty());
         skill.input_schema.admit(&mut input)?;
         let runs = shared.is_none().then(|| Runs::of(harness, skill, call)).transpose()?;
-        let earlier = runs.as_ref().filter(|_| self.failed.is_empty()).map(|runs| runs.reopen(&input)).transpose()?;
-        let earlier = earlier.flatten();
+        let earlier = runs.as_ref().map(|runs| runs.reopen(&input)).transpose()?.flatten();
 
         let nest = Nest::new(harness, call, skill, &call_id, earlier.as_ref().map_or(&call_id, |it| &it.header.trace));
         let callees = nest.link(skill, Some(&input))?;
@@ -81,8 +80,9 @@ impl Course<'_> {
         let (Some(runs), Some(journal)) = (runs, own) else { return outcome };
         // Only a person at the command line resumes a run that has done nothing.
         let is_attended = harness.server.is_none() && call.parent.is_none();
+        let can_be_resumed = call.parent.is_none() && (!call.remote || call.idempotency_key.is_some());
         match outcome {
-            Err(error) if !ended.is_undone && (is_attended || journal.has_progress()) => {
+            Err(error) if !ended.is_undone && (is_attended || can_be_resumed && journal.has_progress()) => {
                 self.reply.meta.run_id = Some(runs.keep(journal));
                 Err(if is_attended && call.resume.is_none() { with_resume_hint(error) } else { error })
             }

@@ -115,7 +115,7 @@ impl<'a> Schedule<'a> {
                 let mut error = failure.unwrap_or_else(|| Error::unexpected("go on", "the run was being undone"));
                 let undone = self.undo_all(undoable);
                 match &undone {
-                    Ok(()) => error.message += "; the steps before it were undone",
+                    Ok(()) => error.message += "; the finished steps that have an `undo` were undone",
                     Err(second) => error.message += &format!("; undoing stopped, because {}", second.message),
                 }
                 (Err(error), undone.is_ok())

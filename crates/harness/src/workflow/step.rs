@@ -151,7 +151,11 @@ impl Schedule<'_> {
         let mut report = StepReport { name: self.name(task) + suffix, ..StepReport::default() };
         let key = format!("{}{}", self.setting.prefix, report.name);
         let past = self.setting.journal.recall(&key);
+        let callee = &self.setting.callees[&action.skill];
         report.resumed = past.is_some();
+        if report.resumed && callee.has_effects {
+            self.setting.nest.count_as_spent();
+        }
         let ending = match past {
             Some(Entry::Done(result)) => serde_json::from_str(result.get())
                 .map_or_else(|error| stopped_by(Error::unexpected("read the journal", error)), Ending::Done),
@@ -162,7 +166,6 @@ impl Schedule<'_> {
             Some(_) => Ending::Skipped,
             None if role != Role::Undo && lock(&self.state).is_stopped => Ending::NotRun,
             None => {
-                let callee = &self.setting.callees[&action.skill];
                 let input = action.input_for(&callee.skill.input_schema, &|name| self.lookup(locals, name));
                 self.call_anew(self.step(task), role, &key, callee, input, &mut report).unwrap_or_else(stopped_by)
             }

@@ -39,6 +39,7 @@ mod registries;
 mod search;
 mod secrets;
 mod server;
+mod slash;
 mod store;
 mod support;
 mod terms;

@@ -26,7 +26,7 @@ pub struct ProjectFile {
     pub requires: Option<Ceiling>,
     #[serde(rename = "signedOnly")]
     signed_only: bool,
-    /// Reserved for slash commands.
+    /// Slash commands, which are read only when one is used.
     #[serde(rename = "commands")]
     _commands: Option<de::IgnoredAny>,
 }

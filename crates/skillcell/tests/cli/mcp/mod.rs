@@ -4,6 +4,7 @@ mod content;
 mod http;
 mod long_calls;
 mod messages;
+mod prompts;
 mod skills;
 mod tools;
 mod workspace;

@@ -103,7 +103,8 @@ fn cycles_missing_skills_and_missing_approval_stop_it_at_the_start() {
     assert_has(&error["message"], "note needs approval to write");
     assert_eq!(error["hint"], "skillcell run ../skills/flow.yaml --yes");
     assert_eq!((world.audit().len() - before, world.notes().len()), (1, 0));
-    assert_eq!(world.cli(&["grant", "../skills/note", "--yes"]).status, 0);
+    assert_eq!(world.cli(&["grant", FLOW, "--allow-env", "HOME"]).status, 1);
+    assert_eq!(world.cli(&["grant", FLOW, "--yes"]).status, 0);
     assert_eq!(world.cli(&["run", FLOW]).steps(), ["a succeeded", "b succeeded"]);
 }
 

@@ -123,7 +123,7 @@ steps:
     );
     let undone =
         || world.notes().iter().filter_map(|note| note["undo"].as_str().map(str::to_owned)).collect::<Vec<_>>();
-    assert_has(world.run_flow(&["--cards", r#"["a", "b"]"#]).message(2, "BROKEN"), "the steps before it were undone");
+    assert_has(world.run_flow(&["--cards", r#"["a", "b"]"#]).message(2, "BROKEN"), "an `undo` were undone");
     assert_eq!(undone(), ["b", "a", "book"]);
     assert_eq!((world.notes().len(), world.journals()), (6, 0));
 
@@ -163,4 +163,19 @@ steps:
     assert_eq!(world.run_flow(&resume).outputs(), json!({ "got": { "one": { "is": "first" } } }));
     assert_eq!((world.notes().len(), world.journals()), (4, 1));
     assert_has(refused(&resume), "no unfinished run with that id");
+}
+
+#[test]
+fn a_retry_of_a_resumed_inner_workflow_does_not_repeat_what_the_journal_had() {
+    let world = world();
+    script(&world, "flaky", "", "exit 1");
+    world.write(
+        "skills/inner.yaml",
+        "name: inner\nsteps: [{name: a, skill: note}, {name: b, skill: flaky, after: [a]}]",
+    );
+    world.flow("steps: [{name: outer, skill: inner, retry: {attempts: 3, backoffMs: 1}}]");
+    for arguments in [&[][..], &["--resume"]] {
+        assert_has(world.run_flow(arguments).message(2, "EXECUTION_FAILED"), "step `outer` failed: step `b` failed");
+        assert_eq!(world.notes().len(), 1);
+    }
 }

@@ -150,6 +150,19 @@ fn killed_at_any_step_it_resumes_there_and_mails_once() {
 }
 
 #[test]
+fn an_interrupted_side_effect_is_in_doubt_too() {
+    let desk = Desk::new();
+    let hold = desk.world.write("work/hold/send", "");
+    let mut child = desk.run(&["--text", TICKET]).spawn().unwrap();
+    assert!(BufReader::new(child.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap().contains("holding")));
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    wait(child).error(2, "CANCELLED");
+    std::fs::remove_file(hold).unwrap();
+    finish(&mut desk.run(&["--resume"])).error(2, "STEP_IN_DOUBT");
+    assert_eq!(desk.traffic(), [1, 1]);
+}
+
+#[test]
 fn over_http_the_same_idempotency_key_resumes_it_after_a_crash() {
     let desk = Desk::new();
     let (input, path) = (json!({ "text": TICKET }), "/v1/skills/answer-ticket/invoke");

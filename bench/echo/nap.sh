@@ -1,0 +1,4 @@
+#!/bin/sh
+sleep 0.2
+read -r line
+printf %s "$line"
