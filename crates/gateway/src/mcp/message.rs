@@ -150,6 +150,12 @@ impl Request {
 }
 
 impl Fault {
+    /// For a call's error, where the result has no way to say that it failed.
+    pub fn of_call(error: Value) -> Self {
+        let code = if error["code"] == "INVALID_INPUT" { INVALID_PARAMS } else { INTERNAL_ERROR };
+        Self::new(code, error["message"].as_str().unwrap_or_default()).with(error)
+    }
+
     pub fn new(code: i32, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: Value::Null }
     }

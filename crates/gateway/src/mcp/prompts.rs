@@ -74,8 +74,8 @@ pub(super) fn get(work: &mut Work) -> Result<Value, Fault> {
     let message = if gateway.effects(&catalogue)(&shortcut.skill).any {
         format!("Call the skill `{}` with exactly this input, and show me its result:\n\n{input}", skill.name)
     } else {
-        tools::invoke(work, &caller, &shortcut.skill, Some(skill.clone()), input)?;
-        let page = work.spent.as_ref().map(|reply| markdown(&reply.outcome)).unwrap_or_default();
+        let ended = tools::invoke(work, &caller, &shortcut.skill, Some(skill.clone()), input)?;
+        let page = markdown(&Ok(ended.outcome.map_err(Fault::of_call)?));
         format!("I ran /{name}. It answered:\n\n{}", skillcell_contract::text::shorten(&page, MAX_RESULT_BYTES))
     };
     let messages = json!([{ "role": "user", "content": content::text(message) }]);

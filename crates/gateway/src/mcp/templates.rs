@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use skillcell_harness::{Catalogue, Listing};
 
 use super::dispatch::Work;
-use super::message::{Fault, INTERNAL_ERROR, INVALID_PARAMS};
+use super::message::Fault;
 use super::{attachments, resources, roots, skills, tools};
 
 const KEYWORD: &str = "x-mcp-resource";
@@ -78,10 +78,7 @@ pub(super) fn read(work: &mut Work, uri: &str) -> Option<Result<Value, Fault>> {
         Err(question) => return Some(Ok(question)),
     };
     Some(tools::invoke(work, &caller, name, Some(skill), input).and_then(|ended| {
-        let result = ended.outcome.map_err(|error| {
-            let code = if error["code"] == "INVALID_INPUT" { INVALID_PARAMS } else { INTERNAL_ERROR };
-            Fault::new(code, error["message"].as_str().unwrap_or_default()).with(error)
-        })?;
+        let result = ended.outcome.map_err(Fault::of_call)?;
         let Value::String(text) = &result else {
             return resources::answer(work, uri, "application/json", result.to_string().as_bytes());
         };
