@@ -66,8 +66,13 @@ pub enum Command {
     InitKeypair(crate::trust::KeypairArguments),
     /// Add, list and revoke the keys of publishers
     Trust(crate::trust::TrustArguments),
-    /// Add skillcell to an agent's settings, as an MCP server
+    /// Set an agent up to see the installed skills, and to run them in the sandbox
     Connect(crate::connect::ConnectArguments),
+    /// Check a shell command for an agent. `connect` sets this up
+    #[command(hide = true)]
+    Hook(crate::hook::HookArguments),
+    /// Print a skill's instructions as an agent is shown them, or one of its files
+    Show(crate::show::ShowArguments),
     /// Add, list and remove registries, or serve one
     Registry(crate::registry::RegistryArguments),
 }
@@ -197,6 +202,7 @@ pub fn parse() -> Result<Command, Usage> {
     }
     if words.get(1).is_some_and(|command| command == "exec") {
         crate::exec::end_own_flags(&mut words);
+        crate::connect::point_into_skill(&mut words);
     }
     Ok(match Command::from_arg_matches_mut(&mut Command::command().try_get_matches_from(words)?)? {
         Command::Run(arguments) => Command::Run(RunArguments { fields, ..arguments }),
@@ -205,7 +211,7 @@ pub fn parse() -> Result<Command, Usage> {
 }
 
 /// Splits the words after `run` into ours and the skill's. Before the skill's name, every word is ours.
-fn separate_fields(words: Vec<String>, run: &clap::Command) -> (Vec<String>, Vec<String>) {
+pub fn separate_fields(words: Vec<String>, run: &clap::Command) -> (Vec<String>, Vec<String>) {
     let (mut own, mut fields) = (Vec::new(), Vec::new());
     let mut has_skill = false;
     let mut words = words.into_iter().peekable();

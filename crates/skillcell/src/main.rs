@@ -8,6 +8,7 @@ mod fields;
 mod gateway;
 mod grant;
 mod graph;
+mod hook;
 mod inspect;
 mod install;
 mod list;
@@ -21,6 +22,7 @@ mod run;
 mod search;
 mod secret;
 mod serve;
+mod show;
 mod slash;
 mod token;
 mod trust;
@@ -32,6 +34,9 @@ use std::process::ExitCode;
 
 use arguments::Command;
 use skillcell_harness::{Harness, default_home};
+
+/// After these, connected agents may have to be shown other skills.
+const CHANGE_SKILLS: [&str; 7] = ["install", "add", "register", "update", "rollback", "uninstall", "trust"];
 
 fn main() -> ExitCode {
     skillcell_typescript::run_if_helper();
@@ -72,9 +77,14 @@ fn main() -> ExitCode {
         Command::Publish(arguments) => Ok(publish::publish(&harness, &arguments)),
         Command::InitKeypair(arguments) => Ok(trust::init_keypair(&harness, &arguments)),
         Command::Trust(arguments) => Ok(trust::main(&harness, &arguments)),
-        Command::Connect(arguments) => Ok(connect::main(&arguments)),
+        Command::Connect(arguments) => Ok(connect::main(&harness, &arguments)),
+        Command::Hook(arguments) => Ok(hook::main(&harness, &arguments)),
+        Command::Show(arguments) => Ok(show::main(&harness, &arguments)),
         Command::Inspect(arguments) => Ok(inspect::main(&harness, &arguments)),
     });
+    if finished.is_ok() && std::env::args().nth(1).is_some_and(|command| CHANGE_SKILLS.contains(&command.as_str())) {
+        connect::refresh(&harness);
+    }
     finished.unwrap_or_else(|usage| {
         // Nobody is left to tell if the message cannot be printed.
         let _ = usage.print();

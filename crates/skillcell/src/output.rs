@@ -14,6 +14,14 @@ pub fn print_text(text: &str, status: u8) -> ExitCode {
     finish(io::stdout().write_all(text.as_bytes()), status)
 }
 
+/// Prints a skill's file: as it is, or on a terminal with control characters escaped.
+pub fn print_file(bytes: &[u8]) -> ExitCode {
+    match io::stdout().is_terminal() {
+        true => print_text(&escape(&String::from_utf8_lossy(bytes).replace("\r\n", "\n"), &['\n', '\t']), 0),
+        false => finish(io::stdout().write_all(bytes), 0),
+    }
+}
+
 /// Prints JSON: on one line when piped or `compact`, and otherwise indented. Returns `status` unless that fails.
 pub fn print_json(value: &impl Serialize, compact: bool, status: u8) -> ExitCode {
     let write = || {

@@ -108,6 +108,7 @@ fn watch(harness: &Harness, arguments: &UpdateArguments) -> ! {
                     }
                 });
             for step in updated.iter().flat_map(|plan| &plan.steps) {
+                crate::connect::refresh(harness);
                 output::report(Ok(step), arguments.changing.place.json, |step| describe(step));
             }
             resting.extend(

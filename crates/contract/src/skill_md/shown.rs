@@ -1,5 +1,7 @@
 //! A skill as an agent is shown it: a valid `SKILL.md` that says how to run it confined. The skill's own is not changed.
 
+mod inert;
+
 use serde_json::{Map, Value};
 
 use super::{PLACEHOLDERS, SkillMd, name_from};
@@ -11,8 +13,9 @@ const HARMLESS_KEYS: [&str; 6] =
 
 #[derive(Clone, Copy)]
 pub enum Reader<'a> {
-    /// An agent with a shell. `program` is skillcell as it would type that, and `folder` has the skill's files.
-    Shell { program: &'a str, folder: &'a str },
+    /// An agent with a shell. `program` is skillcell as it would type that, `name` is what it knows the skill by, and
+    /// `folder` has a copy of the skill's files.
+    Shell { program: &'a str, name: &'a str, folder: Option<&'a str> },
     /// A client of the MCP server.
     Mcp,
 }
@@ -41,7 +44,8 @@ impl Contract {
     pub fn shown(&self, reader: Reader<'_>) -> Result<Shown> {
         let own = SkillMd::of(&self.files)?;
         let mut front_matter = Map::new();
-        front_matter.insert("name".into(), standard_name(&self.name).into());
+        let name = if let Reader::Shell { name, .. } = reader { name } else { &self.name };
+        front_matter.insert("name".into(), standard_name(name).into());
         front_matter.insert("description".into(), standard_description(&self.name, &self.about.description).into());
         let kept = own.iter().flat_map(|own| &own.keys).filter(|(key, _)| HARMLESS_KEYS.contains(&key.as_str()));
         front_matter.extend(kept.map(|(key, value)| (key.clone(), value.clone())));
@@ -50,19 +54,36 @@ impl Contract {
             let value = text::escape(&value.to_string(), &[]).replace("---", "--\\u002d");
             format!("{key}: {}\n", value.replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029"))
         };
-        let mut text = format!("---\n{}---\n\n", front_matter.iter().map(line).collect::<String>());
-        text += &if self.runs_scripts() { self.how_to_run_scripts(reader) } else { self.how_to_call(reader) };
+        let mut text = if self.runs_scripts() { self.how_to_run_scripts(reader) } else { self.how_to_call(reader) };
         text += match reader {
             Reader::Shell { .. } => {
                 "If the sandbox denies something, show the person the hint. Do not work around it.\n"
             }
             Reader::Mcp => "If the sandbox denies something, show the person the hint: only they can allow it.\n",
         };
-        if let Some(own) = own {
-            let folder = if let Reader::Shell { folder, .. } = reader { folder } else { "." };
-            text += &format!("\n---\n\n{}", with_folder(own.body.trim_start_matches(['\r', '\n']), folder));
+        let mut placeholder = ".";
+        if let Reader::Shell { program, folder, .. } = reader {
+            text += &self.how_to_reach(program, folder, own.is_some());
+            placeholder = folder.unwrap_or(PLACEHOLDERS[0]);
         }
+        if let Some(own) = own {
+            text += &format!("\n---\n\n{}", with_folder(own.body.trim_start_matches(['\r', '\n']), placeholder));
+        }
+        let body = if matches!(reader, Reader::Shell { .. }) { inert::inert(&text) } else { text };
+        let text = format!("---\n{}---\n\n{body}", front_matter.iter().map(line).collect::<String>());
         Ok(Shown { front_matter, text })
+    }
+
+    fn how_to_reach(&self, program: &str, folder: Option<&str>, has_files: bool) -> String {
+        let (name, tool) = (&self.name, if self.runs_scripts() { "run_skill_script" } else { "call_skill" });
+        let files = match folder {
+            _ if !has_files => String::new(),
+            Some(folder) => format!(
+                "{folder} has a read-only copy of the skill's files. `{program} show {name} FILE` prints one that is not there.\n"
+            ),
+            None => format!("`{program} show {name} FILE` prints one of the skill's other files.\n"),
+        };
+        format!("If your own sandbox keeps skillcell from starting, use its MCP tool `{tool}`.\n{files}")
     }
 
     fn how_to_run_scripts(&self, reader: Reader<'_>) -> String {
@@ -73,7 +94,8 @@ impl Contract {
                 - One of its scripts: `{program} exec {name} scripts/NAME.py ARGS…`\n\
                 - A Python module, or a program: `{program} exec {name} -m MODULE ARGS…`, `{program} exec {name} PROGRAM ARGS…`\n\
                 - Code that you write for it: `{program} exec {name} ./FILE.py`, or pipe it to `{program} exec --lang python {name} -` \
-                (or `node`, or `shell`)\n"
+                (or `node`, or `shell`)\n\n\
+                There, the skill's folder is `{{baseDir}}` at the start of an argument, and the variable `SKILL_DIR` in code.\n"
             ),
             Reader::Mcp => format!(
                 "Use the tool `run_skill_script`, with `skill: \"{name}\"`, `args`, and one of:\n\n\

@@ -1,6 +1,6 @@
-//! Where each agent keeps its MCP servers, and how it spells one.
+//! Where each agent keeps its MCP servers, skills and hooks, and how it spells them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use serde_json::{Value, json};
@@ -19,14 +19,61 @@ pub enum Client {
 
 impl Client {
     pub fn settings(self) -> Result<PathBuf> {
-        let home =
-            std::env::home_dir().ok_or_else(|| Error::unexpected("find the settings", "the user has no home"))?;
+        let home = home()?;
         Ok(match self {
             Self::Claude => variable("CLAUDE_CONFIG_DIR").unwrap_or(home).join(".claude.json"),
             Self::Cursor => home.join(".cursor/mcp.json"),
             Self::Vscode => variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("Code/User/mcp.json"),
-            Self::Codex => variable("CODEX_HOME").unwrap_or(home.join(".codex")).join("config.toml"),
+            Self::Codex => self.folder()?.join("config.toml"),
         })
+    }
+
+    fn folder(self) -> Result<PathBuf> {
+        let (moved, usual) = match self {
+            Self::Claude => (variable("CLAUDE_CONFIG_DIR"), ".claude"),
+            Self::Cursor => (None, ".cursor"),
+            Self::Vscode => (None, ".copilot"),
+            Self::Codex => (variable("CODEX_HOME"), ".codex"),
+        };
+        moved.map_or_else(|| Ok(home()?.join(usual)), Ok)
+    }
+
+    pub fn hooks(self) -> Result<PathBuf> {
+        Ok(self.folder()?.join(match self {
+            Self::Claude => "settings.json",
+            Self::Cursor | Self::Codex => "hooks.json",
+            Self::Vscode => "hooks/skillcell.json",
+        }))
+    }
+
+    /// Where the user's skills are shown. All but Claude Code share the standard folder.
+    pub fn skills(self) -> Result<PathBuf> {
+        Ok(if self == Self::Claude { self.folder()?.join("skills") } else { home()?.join(self.project_skills()) })
+    }
+
+    pub fn project_skills(self) -> &'static str {
+        if self == Self::Claude { ".claude/skills" } else { ".agents/skills" }
+    }
+
+    /// Every folder that it loads skills from, at home and in each of `projects`.
+    pub fn all_skill_folders(self, projects: &[&Path]) -> Vec<PathBuf> {
+        let parents: &[&str] = match self {
+            Self::Claude => &[".claude"],
+            Self::Cursor => &[".agents", ".claude", ".codex", ".cursor"],
+            Self::Vscode => &[".agents", ".claude", ".github"],
+            Self::Codex => &[".agents", ".codex"],
+        };
+        let home = home().ok().filter(|_| self != Self::Claude);
+        let bases = home.as_deref().into_iter().chain(projects.iter().copied());
+        let all = bases.flat_map(|base| parents.iter().map(move |parent| base.join(parent)));
+        all.chain(self.folder()).map(|parent| parent.join("skills")).collect()
+    }
+
+    pub fn next_step(self) -> &'static str {
+        match self {
+            Self::Codex => "Restart Codex, and trust the hook in `/hooks`. Until you do, Codex does not run it.",
+            _ => "Restart the agent to use it.",
+        }
     }
 
     pub fn section(self) -> &'static str {
@@ -37,14 +84,11 @@ impl Client {
         }
     }
 
-    /// By full path, since an agent that was started from the desktop has another `PATH`.
     pub fn local_entry(self, folders: &[String]) -> Result<Value> {
-        let program = std::env::current_exe().map_err(|error| Error::unexpected("find this program's file", error))?;
         let words = ["mcp"].into_iter().chain(folders.iter().map(String::as_str)).collect::<Vec<_>>();
-        let mut entry = json!({ "type": "stdio", "command": program.to_string_lossy(), "args": words });
-        // Nor does it pass these on.
-        if variable("SKILLCELL_HOME").or_else(|| variable("XDG_DATA_HOME")).is_some() {
-            entry["env"] = json!({ "SKILLCELL_HOME": skillcell_harness::default_home()?.to_string_lossy() });
+        let mut entry = json!({ "type": "stdio", "command": own_file()?, "args": words });
+        if let Some(home) = moved_home()? {
+            entry["env"] = json!({ "SKILLCELL_HOME": home });
         }
         if self == Self::Codex {
             entry.as_object_mut().map(|entry| entry.shift_remove("type"));
@@ -66,6 +110,33 @@ impl Client {
     }
 }
 
+/// skillcell, as an agent's shell must spell it.
+pub fn program() -> Result<String> {
+    let setting = moved_home()?.map(|home| format!("env SKILLCELL_HOME={} ", quote(&home)));
+    Ok(setting.unwrap_or_default() + &quote(&own_file()?))
+}
+
+/// As one word of a shell.
+pub fn quote(word: &str) -> String {
+    shlex::try_quote(&word.replace('\0', "")).expect("only NUL cannot be quoted").into()
+}
+
+/// By full path, since an agent that was started from the desktop has another `PATH`.
+fn own_file() -> Result<String> {
+    let file = std::env::current_exe().map_err(|error| Error::unexpected("find this program's file", error))?;
+    Ok(file.to_string_lossy().into())
+}
+
+/// Nor has such an agent the variables that move skillcell's folder.
+fn moved_home() -> Result<Option<String>> {
+    let moved = variable("SKILLCELL_HOME").or_else(|| variable("XDG_DATA_HOME"));
+    moved.map(|_| Ok(skillcell_harness::default_home()?.to_string_lossy().into())).transpose()
+}
+
+fn home() -> Result<PathBuf> {
+    std::env::home_dir().ok_or_else(|| Error::unexpected("find the settings", "the user has no home"))
+}
+
 fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name).and_then(|value| std::path::absolute(value).ok())
 }

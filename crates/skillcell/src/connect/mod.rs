@@ -1,74 +1,107 @@
-//! `skillcell connect`.
+//! `skillcell connect`: an agent gets the MCP server, the installed skills and the hook.
 
 mod client;
+mod copy;
+mod hooks;
 mod json;
+mod library;
+mod settings;
+mod state;
 mod toml;
+mod unconfined;
 
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 use skillcell_contract::{Error, ErrorCode, Result};
+use skillcell_harness::Harness;
 
 use crate::output;
-use client::{Client, TOKEN_VARIABLE};
+use client::TOKEN_VARIABLE;
+pub use client::{Client, program, quote};
+pub use copy::{Inside, point_into_skill, readable_files};
+pub use library::refresh;
+use settings::Change;
+use state::{Agent, Connections};
 
 /// The server's name in a client's settings.
 const NAME: &str = "skillcell";
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Args)]
 pub struct ConnectArguments {
     /// The agent whose settings to change
     client: Client,
-    /// Folders of skills to serve, besides the bundled ones
+    /// Folders of skills to serve over MCP, besides the installed and bundled ones
     #[arg(value_name = "DIR", value_parser = parse_folder, conflicts_with_all = ["url", "remove"])]
     folders: Vec<String>,
-    /// Use the gateway at this address, with the token in $SKILLCELL_TOKEN
+    /// Use only the gateway at this address, with the token in $SKILLCELL_TOKEN
     #[arg(long, conflicts_with = "remove")]
     url: Option<String>,
-    /// Take the server out of the settings
+    /// Take the server, the skills and the hook away again
     #[arg(long)]
     remove: bool,
 }
 
-pub fn main(arguments: &ConnectArguments) -> ExitCode {
-    match connect(arguments) {
-        Ok(report) => output::print_text(&format!("{}\n", output::printable(&report)), 0),
+pub fn main(harness: &Harness, arguments: &ConnectArguments) -> ExitCode {
+    match connect(harness, arguments) {
+        Ok(lines) => output::print_text(&String::from_iter(lines.iter().map(|it| output::printable(it) + "\n")), 0),
         Err(error) => output::fail(&error, false),
     }
 }
 
-fn connect(ConnectArguments { client, folders, url, remove }: &ConnectArguments) -> Result<String> {
+fn connect(
+    harness: &Harness,
+    ConnectArguments { client, folders, url, remove }: &ConnectArguments,
+) -> Result<Vec<String>> {
+    let (is_local, program) = (url.is_none() && !remove, program()?);
     let entry = match url {
         _ if *remove => None,
         Some(url) => Some(client.remote_entry(&endpoint(url)?)),
         None => Some(client.local_entry(folders)?),
     };
-    let path = client.settings()?;
-    let shown = path.display();
-    let before = read(&path).map_err(|error| Error::unexpected(format_args!("read {shown}"), error))?;
-    let malformed = |cause: String| {
-        Error::new(ErrorCode::InvalidInput, format!("{shown} was left as it is: {cause}"))
-            .with_hint("Correct the file, and connect again.")
-    };
-    let text = std::str::from_utf8(&before).map_err(|_| malformed("it is not UTF-8".into()))?;
-    let (mark, text) = text.split_at(if text.starts_with('\u{feff}') { 3 } else { 0 });
     let edit = if *client == Client::Codex { toml::edit } else { json::edit };
-    let after = edit(text, client.section(), entry).map_err(malformed)?;
-    if after == text {
-        return Ok(format!("{NAME} is {} in {shown}.", if *remove { "not" } else { "already" }));
+    let server = Change::new(client.settings()?, |text| edit(text, client.section(), entry))?;
+    let hook = Change::new(client.hooks()?, |text| hooks::edit(text, *client, &program, is_local))?;
+    let agent = Agent { skills: client.skills()?, in_project: client.project_skills().into() };
+
+    let mut connections = Connections::open(harness)?;
+    [&server, &hook].into_iter().filter(|it| it.is_needed()).for_each(|it| connections.will_make(&it.path));
+    connections.save()?;
+    server.save().and_then(|()| hook.save())?;
+    let path = server.path.display();
+    let mut lines = vec![match (server.is_needed(), remove) {
+        (true, true) => format!("Removed {NAME} from {path}."),
+        (false, true) => format!("{NAME} is not in {path}."),
+        (true, false) => format!("Added {NAME} to {path}."),
+        (false, false) => format!("{NAME} is already in {path}."),
+    }];
+    let path = hook.path.display();
+    lines.extend(match (hook.is_needed(), is_local) {
+        (true, true) => Some(format!("Added the hook to {path}.")),
+        (false, true) => Some(format!("The hook is already in {path}.")),
+        (true, false) => Some(format!("Removed the hook from {path}.")),
+        (false, false) => None,
+    });
+    if is_local {
+        connections.stored.program = program;
+        connections.stored.agents.insert(server.path.clone(), agent.clone());
+        lines.extend(library::show_to(harness, &mut connections, &agent));
+        lines.push(client.next_step().into());
+    } else {
+        let former = connections.stored.agents.remove(&server.path).unwrap_or(agent);
+        lines.extend(library::withdraw(harness, &mut connections, &former));
     }
-    replace(&path, &before, &[mark, &after].concat())
-        .map_err(|error| Error::unexpected(format_args!("write {shown}"), error))?;
-    Ok(match url {
-        _ if *remove => format!("Removed {NAME} from {shown}."),
-        Some(_) => format!("Added {NAME} to {shown}. Restart the agent with {TOKEN_VARIABLE} set to your token."),
-        None => format!("Added {NAME} to {shown}. Restart the agent to use it."),
-    })
+    connections.save()?;
+    if url.is_some() {
+        lines.push(
+            "Only the remote server is set up: the agent is shown no skill installed here, and has no hook.".into(),
+        );
+        lines.push(format!("Restart the agent with {TOKEN_VARIABLE} set to your token."));
+    }
+    if !remove {
+        lines.extend(unconfined::describe(harness, *client, is_local));
+    }
+    Ok(lines)
 }
 
 fn parse_folder(text: &str) -> Result<String, String> {
@@ -97,38 +130,4 @@ fn endpoint(url: &str) -> Result<String> {
 
 fn line_end(text: &str) -> &'static str {
     if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) { "\r\n" } else { "\n" }
-}
-
-/// A file that does not exist is empty.
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    match path.metadata() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Ok(file) if !file.is_file() => Err(io::Error::other("it is not a regular file")),
-        Ok(file) if file.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 256 MiB")),
-        _ => std::fs::read(path),
-    }
-}
-
-/// Replaces the file that `path` leads to in one step, keeping its mode and owner.
-fn replace(path: &Path, before: &[u8], after: &str) -> io::Result<()> {
-    let mut target = PathBuf::from(path);
-    // Reading has shown that the links do not loop.
-    while let Ok(link) = target.read_link() {
-        target.pop();
-        target.push(link);
-    }
-    let folder = target.parent().unwrap_or(&target);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(old) = target.metadata() {
-        rustix::fs::access(&target, rustix::fs::Access::WRITE_OK)?;
-        std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()))?;
-        file.as_file().set_permissions(Permissions::from_mode(old.mode()))?;
-    }
-    file.write_all(after.as_bytes())?;
-    file.as_file().sync_all()?;
-    if read(&target)? != before {
-        return Err(io::Error::other("another program has just changed it; try again"));
-    }
-    file.persist(&target).map(drop).map_err(|failure| failure.error)
 }

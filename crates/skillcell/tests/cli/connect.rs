@@ -66,7 +66,7 @@ fn each_agent_gets_an_entry_in_its_own_form() {
         assert_has(world.connect(&[client, "--url", URL]), "is already in");
         assert!(!world.read(file).contains("canary"));
         world.connect(&[client, "--remove"]);
-        assert!(!world.read(file).contains("skillcell"));
+        assert!(!world.has(file));
     }
     for (client, variable, file) in [
         ("claude", "CLAUDE_CONFIG_DIR", ".claude.json"),

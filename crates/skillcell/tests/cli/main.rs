@@ -1,6 +1,7 @@
 //! The program as users run it, on the real kernel. `scripts/test` runs this as root and as an ordinary user.
 
 mod agent_skills;
+mod agents;
 mod approval;
 mod audit;
 mod bound_secrets;
