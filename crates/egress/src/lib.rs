@@ -105,8 +105,8 @@ impl Egress {
         }
     }
 
-    fn start(&mut self, connection: TcpStream) -> std::io::Result<()> {
-        let Ok(target) = self.names.target(connection.local_addr()?) else {
+    fn start(&mut self, connection: TcpStream, destination: SocketAddr) -> std::io::Result<()> {
+        let Ok(target) = self.names.target(destination) else {
             pump::reset_on_close(&connection);
             return Ok(());
         };
@@ -140,8 +140,8 @@ impl Outside for Egress {
         }
     }
 
-    fn serve(&mut self, connection: TcpStream) {
-        if let Err(error) = self.start(connection) {
+    fn serve(&mut self, connection: TcpStream, destination: SocketAddr) {
+        if let Err(error) = self.start(connection, destination) {
             self.session.note(Note::Failed(format!("cannot take a connection: {error}")));
         }
     }

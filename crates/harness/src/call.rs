@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use skillcell_contract::{Contract, Error, ErrorCode, Result};
 use skillcell_policy::{Grants, Need};
 use skillcell_runtime::{LogLine, MAX_VIOLATIONS};
-use skillcell_sandbox::Cancel;
+use skillcell_sandbox::{Cancel, Isolation};
 
 use crate::audit::{Audit, Digest};
 use crate::course::Course;
@@ -151,7 +151,7 @@ impl Harness {
             skill: skill.to_owned(),
             version: contract.map(|contract| contract.version.to_string()),
             call_id: hex(&random_bytes::<16>()),
-            isolation: "namespaces",
+            isolation: Isolation::current().name(),
             ..Meta::default()
         };
         let mut reply = Reply { outcome: Ok(Value::Null), meta, withheld: None, _cell: None };
@@ -160,6 +160,7 @@ impl Harness {
             Err(error) => return Reply { outcome: Err(error), ..reply },
         };
         let input = perform(&audit, &mut reply);
+        reply.meta.isolation = Isolation::found().name();
         // What was moved aside on the host is never cut from the list.
         let violations = &mut reply.meta.violations;
         violations.sort_by_key(|violation| violation.moved_to.is_none());

@@ -22,6 +22,7 @@ mod grants;
 mod health;
 mod home;
 mod idempotency;
+mod isolation;
 mod limits;
 mod named;
 mod nest;
@@ -69,7 +70,7 @@ pub use secrets::{SecretSource, Secrets};
 pub use skillcell_contract::{Contract, Error};
 pub use skillcell_policy::{Changes, Grants, NamedFile, Need};
 pub use skillcell_runtime::{LogLine, UndeclaredImport, serve_if_helper, undeclared_imports};
-pub use skillcell_sandbox::Cancel;
+pub use skillcell_sandbox::{Cancel, Isolation};
 pub use workflow::{Resume, StepReport};
 
 /// The folder in skillcell's own that holds a folder for each remote caller.

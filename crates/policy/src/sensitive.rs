@@ -108,7 +108,12 @@ pub fn is_credential(path: &Path) -> bool {
 }
 
 pub(crate) fn is_hidden(path: &Path, surroundings: &Surroundings) -> bool {
-    is_credential(path) || path.as_os_str() == surroundings.state || path.as_os_str() == surroundings.secrets
+    // Another call's private files, where the host has no namespaces to keep them in.
+    let is_storage = name_of(path).starts_with(skillcell_sandbox::STORAGE_PREFIX.as_bytes());
+    is_credential(path)
+        || is_storage
+        || path.as_os_str() == surroundings.state
+        || path.as_os_str() == surroundings.secrets
 }
 
 pub(crate) fn is_protected(path: &Path) -> bool {

@@ -135,10 +135,10 @@ impl Outside for Switch {
         }
     }
 
-    fn serve(&mut self, connection: TcpStream) {
+    fn serve(&mut self, connection: TcpStream, destination: SocketAddr) {
         match &mut self.network {
-            _ if connection.local_addr().is_ok_and(|address| address == ADDRESS) => drop(self.calls.send(connection)),
-            Some(network) => network.serve(connection),
+            _ if destination == ADDRESS => drop(self.calls.send(connection)),
+            Some(network) => network.serve(connection, destination),
             None => {}
         }
     }

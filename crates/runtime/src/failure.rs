@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use skillcell_contract::{Error, ErrorCode, text};
-use skillcell_sandbox::{End, Limits, Resource};
+use skillcell_sandbox::{End, Isolation, Limits, Resource};
 
 use crate::logs::tail;
 
@@ -27,12 +27,36 @@ pub(crate) fn sandbox_error(error: skillcell_sandbox::Error) -> Error {
         Unavailable { action, cause } if action.starts_with("copy") && cause.kind() == ErrorKind::PermissionDenied => {
             (ErrorCode::PermissionDenied, "An output file that exists must be readable.")
         }
-        Unavailable { .. } => (
-            ErrorCode::SandboxUnavailable,
-            "skillcell needs Linux 5.19 or later, with Landlock and unprivileged user namespaces. It never runs a skill unconfined.",
-        ),
+        Unavailable { action, .. } => (ErrorCode::SandboxUnavailable, remedy(action)),
     };
     Error::new(code, message).with_hint(hint)
+}
+
+/// For the step of building or serving a cell that the host refused.
+fn remedy(action: &str) -> &'static str {
+    let is = |start| action.starts_with(start);
+    match Isolation::current() {
+        _ if is("use Landlock") => {
+            "skillcell needs Linux 5.19 or later, with Landlock enabled. It never runs a skill unconfined. Run `skillcell doctor`."
+        }
+        Isolation::Namespaces if Isolation::demanded().is_some() => {
+            "Allow unprivileged user namespaces, as `skillcell doctor` shows, or stop demanding `namespaces`: the `landlock` level needs none."
+        }
+        Isolation::Landlock if is("read the arguments") => {
+            "Let a process read its children's memory (`kernel.yama.ptrace_scope` of 0 or 1, and `process_vm_readv` in a container's seccomp profile), or allow user namespaces. Every program that a skill starts must be readable."
+        }
+        Isolation::Landlock if is("keep a skill's port") => {
+            "Without user namespaces, a skill can listen on a TCP port only on a kernel with `CONFIG_TCP_MD5SIG`. Use a Unix socket in `/tmp`, or allow user namespaces as `skillcell doctor` shows."
+        }
+        Isolation::Landlock if is("start a program through") => {
+            "Start the program by its own path, allow `ptrace` in the container's seccomp profile, or allow user namespaces."
+        }
+        Isolation::Landlock if is("create a folder for private") => "Make `/dev/shm`, `/tmp` or `$TMPDIR` writable.",
+        Isolation::Landlock if is("find the cell's processes") || is("list a process's") => {
+            "Mount `/proc` without `hidepid`, on a kernel with `CONFIG_PROC_CHILDREN`, or allow user namespaces as `skillcell doctor` shows."
+        }
+        _ => "Run `skillcell doctor` to see what this host lacks. skillcell never runs a skill unconfined.",
+    }
 }
 
 /// The program did not exit by itself.

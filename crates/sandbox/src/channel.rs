@@ -17,13 +17,14 @@ const CANNOT_BUILD: i32 = 2;
 const CANNOT_START: i32 = 3;
 const APPLIED: i32 = 4;
 const LISTENING: i32 = 5;
+const FILTERED: i32 = 6;
 
 pub(crate) const MAX_DESCRIPTORS: usize = 5;
 
 /// Those that came with a message, in order.
 pub(crate) type Descriptors = [Option<OwnedFd>; MAX_DESCRIPTORS];
 
-/// What the supervisor needs from inside the cell.
+/// What the supervisor needs from inside the cell. A [`Mediator`](crate::mediate::Mediator) has stand-ins for them.
 pub(crate) struct Handles<Fd> {
     /// The seccomp listener.
     pub calls: Fd,
@@ -39,6 +40,11 @@ pub(crate) struct Handles<Fd> {
 pub(crate) enum Report {
     /// A process waits for its program.
     Confined(Handles<OwnedFd>),
+    /// The same in a cell with no namespaces, where the supervisor has the other handles.
+    Filtered {
+        calls: OwnedFd,
+        pid: u32,
+    },
     /// The steps so far have been carried out.
     Applied,
     Listening(OwnedFd),
@@ -58,6 +64,10 @@ impl Reporter<'_> {
         let Handles { calls, root, scratch, name_queries, shared_memory } = *handles;
         let fds = [calls, root, scratch, name_queries, shared_memory.unwrap_or(calls)];
         self.send([CONFINED, 0, 0], [&[], &[]], &fds[..4 + usize::from(shared_memory.is_some())])
+    }
+
+    pub fn filtered(self, calls: BorrowedFd<'_>) -> rustix::io::Result<()> {
+        self.send([FILTERED, rustix::process::getpid().as_raw_pid(), 0], [&[], &[]], &[calls])
     }
 
     // If one of the remaining reports cannot be sent, there is nobody left to tell.
@@ -105,6 +115,9 @@ pub(crate) fn receive(channel: BorrowedFd<'_>) -> io::Result<Option<Report>> {
                 return Err(Errno::MFILE.into());
             };
             Report::Confined(Handles { calls, root, scratch, name_queries, shared_memory })
+        }
+        FILTERED => {
+            Report::Filtered { calls: fds.into_iter().flatten().next().ok_or(Errno::MFILE)?, pid: first as u32 }
         }
         APPLIED => Report::Applied,
         LISTENING => Report::Listening(fds.into_iter().flatten().next().ok_or(Errno::MFILE)?),

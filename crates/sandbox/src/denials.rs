@@ -32,6 +32,9 @@ pub enum Denial {
     Socket(PathBuf),
 }
 
+/// Says whether a path leads anywhere in the cell. With `NO_SYMLINKS` it may fail for any link.
+pub(crate) type Lookup<'a> = &'a dyn Fn(&Path, ResolveFlags) -> rustix::io::Result<()>;
+
 #[derive(Default)]
 pub(crate) struct Denials {
     pub built: Arc<View>,
@@ -53,14 +56,17 @@ impl Denials {
     }
 
     pub fn judge(&mut self, purpose: Use, path: &Path, root: BorrowedFd<'_>) {
-        self.judge_file(purpose, path, root).into_iter().for_each(|denial| self.record(denial));
-    }
-
-    fn judge_file(&self, purpose: Use, path: &Path, root: BorrowedFd<'_>) -> Option<Denial> {
-        let lookup = |path: &Path, resolve| {
+        self.judge_by(purpose, path, &|path, resolve| {
             let flags = OFlags::PATH | OFlags::CLOEXEC;
             rustix::fs::openat2(root, path, flags, Mode::empty(), ResolveFlags::IN_ROOT | resolve).map(drop)
-        };
+        });
+    }
+
+    pub fn judge_by(&mut self, purpose: Use, path: &Path, lookup: Lookup<'_>) {
+        self.judge_file(purpose, path, lookup).into_iter().for_each(|denial| self.record(denial));
+    }
+
+    fn judge_file(&self, purpose: Use, path: &Path, lookup: Lookup<'_>) -> Option<Denial> {
         // On bytes, since an interpreter comes through here dozens of times as it starts.
         let bytes = path.as_os_str().as_bytes();
         let is_plain = !bytes.windows(3).any(|part| part == b"/..");

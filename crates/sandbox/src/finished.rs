@@ -15,6 +15,13 @@ pub struct Call<'a> {
     pub on_log: &'a mut dyn FnMut(&[u8]),
 }
 
+impl Call<'_> {
+    /// The same call, for an attempt that may have to be repeated.
+    pub(crate) fn again(&mut self) -> Call<'_> {
+        Call { network: self.network.as_deref_mut(), on_log: &mut *self.on_log, ..*self }
+    }
+}
+
 pub struct Finished {
     pub end: End,
     pub output: Vec<u8>,

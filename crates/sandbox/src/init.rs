@@ -12,14 +12,15 @@ use crate::error::{cannot, checked};
 use crate::inside::{self, Inheritance};
 use crate::script::Script;
 use crate::timer::Timer;
-use crate::{Error, channel, starter};
+use crate::{Error, Isolation, channel, starter};
 
 /// How long past its deadline a call survives a supervisor that is stopped or stuck.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// It ends when `channel` closes, so the cell dies with this process however that dies.
 pub(crate) struct Init {
-    pid: Pid,
+    pub isolation: Isolation,
+    pub pid: Pid,
     pidfd: OwnedFd,
     pub channel: UnixStream,
     /// It also ends when this rings.
@@ -27,12 +28,14 @@ pub(crate) struct Init {
 }
 
 impl Init {
-    pub fn start() -> Result<Self, Error> {
+    pub fn start(isolation: Isolation) -> Result<Self, Error> {
         let (channel, inner_channel) = UnixStream::pair().map_err(cannot("create a socket"))?;
         let watchdog = Timer::new()?;
-        let (pid, pidfd) = starter::fork(inner_channel.as_fd(), watchdog.as_fd())?;
-        let init = Self { pid, pidfd, channel, watchdog };
-        map_user(pid).map_err(cannot("map the user into a user namespace"))?;
+        let (pid, pidfd) = starter::fork(isolation, inner_channel.as_fd(), watchdog.as_fd())?;
+        let init = Self { isolation, pid, pidfd, channel, watchdog };
+        if isolation == Isolation::Namespaces {
+            map_user(pid).map_err(cannot("map the user into a user namespace"))?;
+        }
         Ok(init)
     }
 
@@ -49,18 +52,32 @@ impl Init {
 
     /// Lets it go once it is the only process left. It takes the namespaces down on another core, beside the reply.
     pub fn dismiss(&self) {
+        // There it would take the private files with it.
+        if self.isolation == Isolation::Landlock {
+            return;
+        }
         Cores::of_this_thread().keep_from_supervisor(self.pid);
         let _ = self.channel.shutdown(std::net::Shutdown::Both);
     }
 
     /// Returns once every process of the cell is gone. It stays unreaped, so that `pid` can be no other process's.
     pub fn kill(&self) {
-        self.end(WaitIdOptions::NOWAIT);
+        if self.isolation == Isolation::Namespaces {
+            return self.end(WaitIdOptions::NOWAIT);
+        }
+        // No kernel would end the others with it. It closes its side once it has.
+        if self.watchdog.set(Some(Duration::ZERO)).is_err() {
+            let _ = self.channel.shutdown(std::net::Shutdown::Write);
+        }
+        let _ = io::copy(&mut &self.channel, &mut io::sink());
     }
 
     fn end(&self, options: WaitIdOptions) {
         // Both fail only if the kernel has reaped it, as where SIGCHLD is ignored.
-        let _ = rustix::process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+        match self.isolation {
+            Isolation::Namespaces => drop(rustix::process::pidfd_send_signal(&self.pidfd, Signal::KILL)),
+            Isolation::Landlock => drop(self.channel.shutdown(std::net::Shutdown::Both)),
+        }
         let wait = || rustix::process::waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED | options);
         let _ = rustix::io::retry_on_intr(wait);
     }
@@ -72,8 +89,12 @@ impl Drop for Init {
     }
 }
 
-pub(crate) fn fork_into_namespaces(inheritance: &Inheritance<'_>, flags: i32) -> rustix::io::Result<(Pid, OwnedFd)> {
-    let flags = flags | libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::CLONE_PIDFD | libc::SIGCHLD;
+pub(crate) fn fork_first_process(inheritance: &Inheritance<'_>, flags: i32) -> rustix::io::Result<(Pid, OwnedFd)> {
+    let namespaces = match inheritance.isolation {
+        Isolation::Namespaces => libc::CLONE_NEWUSER | libc::CLONE_NEWPID,
+        Isolation::Landlock => 0,
+    };
+    let flags = flags | namespaces | libc::CLONE_PIDFD | libc::SIGCHLD;
     let mut pidfd: RawFd = -1;
     // SAFETY: without a stack this is a fork. The child runs only `inside::main`, which takes no lock that another
     // thread might hold and never returns. The parent gets a new descriptor in `pidfd`.

@@ -4,10 +4,10 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
 
-use crate::Access;
 use crate::error::checked;
+use crate::{Access, Isolation};
 
-const EXECUTE: u64 = 1 << 0;
+pub(crate) const EXECUTE: u64 = 1 << 0;
 const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
 pub(crate) const READ_DIR: u64 = 1 << 3;
@@ -18,6 +18,7 @@ const TRUNCATE: u64 = 1 << 14;
 /// Never granted, which leaves only the sockets that the cell made itself.
 const RESOLVE_UNIX: u64 = 1 << 16;
 const RESOLVE_UNIX_SINCE: i64 = 9;
+const BIND_AND_CONNECT_TCP: u64 = 0b11;
 const SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS: u64 = 0b11;
 
 pub(crate) fn rights(access: Access, is_folder: bool) -> u64 {
@@ -45,7 +46,7 @@ pub(crate) struct Ruleset {
 }
 
 impl Ruleset {
-    pub fn new() -> Result<Self> {
+    pub fn new(isolation: Isolation) -> Result<Self> {
         let abi = version()?;
         // Version 1 cannot allow moving a file between folders.
         if abi < 2 {
@@ -53,7 +54,9 @@ impl Ruleset {
         }
         let since = |version: i64, bits: u64| if abi >= version { bits } else { 0 };
         let handled = (TRUNCATE - 1) | since(3, TRUNCATE) | since(RESOLVE_UNIX_SINCE, RESOLVE_UNIX);
-        let attributes: [u64; 3] = [handled, 0, since(6, SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS)];
+        // On the host's network, only the supervisor binds and connects.
+        let network = if isolation == Isolation::Landlock { since(4, BIND_AND_CONNECT_TCP) } else { 0 };
+        let attributes: [u64; 3] = [handled, network, since(6, SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS)];
         // SAFETY: `attributes` has the layout of `landlock_ruleset_attr`, and the call returns a new descriptor.
         let fd = unsafe {
             let size = size_of_val(&attributes);

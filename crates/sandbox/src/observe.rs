@@ -6,6 +6,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use rustix::io::Errno;
+
 use crate::error::checked;
 
 const PAGE_BYTES: u64 = 4096;
@@ -34,7 +36,7 @@ pub(crate) fn prefer_same_core(listener: BorrowedFd<'_>, prefers: bool) {
 /// A system call that waits for the supervisor.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
-    id: u64,
+    pub id: u64,
     pub number: i64,
     pub thread: u32,
     pub arguments: [u64; 6],
@@ -58,7 +60,7 @@ impl Call {
 
     /// Lets the kernel carry it out.
     pub fn resume(self, listener: BorrowedFd<'_>) {
-        self.answer(listener, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
+        self.answer(listener, 0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32);
     }
 
     /// The same, but not on this core, which has a reply to send.
@@ -70,11 +72,15 @@ impl Call {
 
     /// Ends it with the supervisor's own result.
     pub fn finish(self, listener: BorrowedFd<'_>, result: rustix::io::Result<()>) {
-        self.answer(listener, result.map_or_else(|errno| -errno.raw_os_error(), |()| 0), 0);
+        self.answer(listener, 0, result.map_or_else(|errno| -errno.raw_os_error(), |()| 0), 0);
     }
 
-    fn answer(self, listener: BorrowedFd<'_>, error: i32, flags: u32) {
-        let answer = libc::seccomp_notif_resp { id: self.id, val: 0, error, flags };
+    pub fn finish_with(self, listener: BorrowedFd<'_>, value: i64) {
+        self.answer(listener, value, 0, 0);
+    }
+
+    fn answer(self, listener: BorrowedFd<'_>, val: i64, error: i32, flags: u32) {
+        let answer = libc::seccomp_notif_resp { id: self.id, val, error, flags };
         // SAFETY: the request reads a `seccomp_notif_resp`. It fails only if the caller is gone.
         let send = || unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
         let _ = rustix::io::retry_on_intr(|| checked(send()));
@@ -95,9 +101,15 @@ impl Call {
 
     /// The absolute path that the arguments at these two positions name.
     fn path(&self, folder: Option<usize>, path: usize) -> Option<PathBuf> {
+        let path = self.string(self.arguments[path]).ok()?;
+        self.absolute(folder.map_or(libc::AT_FDCWD, |folder| self.arguments[folder] as i32), path)
+    }
+
+    /// A copy of a C string that is no longer than a path.
+    pub fn string(&self, start: u64) -> rustix::io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         while bytes.len() < libc::PATH_MAX as usize {
-            let address = self.arguments[path].checked_add(bytes.len() as u64)?;
+            let address = start.checked_add(bytes.len() as u64).ok_or(Errno::FAULT)?;
             // The next page may not be mapped.
             let mut buffer = [0; 512];
             let chunk = &mut buffer[..(PAGE_BYTES - address % PAGE_BYTES).min(512) as usize];
@@ -105,10 +117,10 @@ impl Call {
             let end = std::ffi::CStr::from_bytes_until_nul(chunk).ok();
             bytes.extend_from_slice(end.map_or(chunk, |end| end.to_bytes()));
             if end.is_some() {
-                return self.absolute(folder.map_or(libc::AT_FDCWD, |folder| self.arguments[folder] as i32), bytes);
+                return Ok(bytes);
             }
         }
-        None
+        Err(Errno::NAMETOOLONG)
     }
 
     pub fn absolute(&self, folder: i32, path: Vec<u8>) -> Option<PathBuf> {
@@ -125,7 +137,7 @@ impl Call {
         let length =
             Some(self.arguments[2] as u32 as usize).filter(|length| *length <= size_of::<libc::sockaddr_storage>())?;
         let mut address = vec![0; length];
-        self.read(self.arguments[1], &mut address).map(|()| address)
+        self.read(self.arguments[1], &mut address).ok().map(|()| address)
     }
 
     /// Whether the descriptor that a `connect` names is a TCP socket.
@@ -139,22 +151,26 @@ impl Call {
         if let Some(path) = socket_path(&address) {
             return Some(Attempt::File(Use::Connect, self.absolute(libc::AT_FDCWD, path)?));
         }
-        let (&[family @ .., high, low], rest) = address.split_first_chunk::<4>()?;
-        let ip: IpAddr = match u16::from_ne_bytes(family).into() {
-            libc::AF_INET => (*rest.first_chunk::<4>()?).into(),
-            libc::AF_INET6 => (*rest.get(4..)?.first_chunk::<16>()?).into(),
-            _ => return None,
-        };
-        Some(Attempt::Connect((ip, u16::from_be_bytes([high, low])).into()))
+        internet_address(&address).map(Attempt::Connect)
     }
 
-    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> rustix::io::Result<()> {
         let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
         // SAFETY: the kernel writes only to `buffer`, and checks the other process's address itself.
-        let count = unsafe { libc::process_vm_readv(self.thread as i32, &local, 1, &remote, 1, 0) };
-        (count == buffer.len() as isize).then_some(())
+        let count = checked(unsafe { libc::process_vm_readv(self.thread as i32, &local, 1, &remote, 1, 0) } as i64)?;
+        if count == buffer.len() as i64 { Ok(()) } else { Err(Errno::FAULT) }
     }
+}
+
+pub(crate) fn internet_address(address: &[u8]) -> Option<SocketAddr> {
+    let (&[family @ .., high, low], rest) = address.split_first_chunk::<4>()?;
+    let ip: IpAddr = match u16::from_ne_bytes(family).into() {
+        libc::AF_INET => (*rest.first_chunk::<4>()?).into(),
+        libc::AF_INET6 => (*rest.get(4..)?.first_chunk::<16>()?).into(),
+        _ => return None,
+    };
+    Some((ip, u16::from_be_bytes([high, low])).into())
 }
 
 /// The file that a socket address names, if it names one.
@@ -163,7 +179,7 @@ pub(crate) fn socket_path(address: &[u8]) -> Option<Vec<u8>> {
     name.split(|byte| *byte == 0).next().filter(|path| !path.is_empty()).map(<[u8]>::to_vec)
 }
 
-fn purpose_of_open(flags: u64) -> Use {
+pub(crate) fn purpose_of_open(flags: u64) -> Use {
     match flags as i32 {
         flags if flags & libc::O_CREAT != 0 => Use::Create,
         flags if flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0 => Use::Change,

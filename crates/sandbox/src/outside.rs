@@ -16,8 +16,8 @@ pub trait Outside {
     fn address_of(&mut self, name: &str) -> Option<Ipv4Addr>;
     /// Only for reporting and for a prompt failure: the cell can change an address after it was seen.
     fn route(&mut self, address: SocketAddr, is_tcp: &dyn Fn() -> bool) -> Route;
-    /// Takes a connection to one of the plan's listeners. Its local address is where the cell meant to go.
-    fn serve(&mut self, connection: TcpStream);
+    /// Takes a connection to one of the plan's listeners, with where the cell meant it to go.
+    fn serve(&mut self, connection: TcpStream, destination: SocketAddr);
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,13 +46,23 @@ pub(crate) fn answer_name_query(
 ) -> Option<String> {
     let mut packet = [0; 512];
     let (length, _, asker) = rustix::net::recvfrom(socket, &mut packet[..], RecvFlags::DONTWAIT).ok()?;
-    let (name, query) = read_query(packet.get(..length)?)?;
+    let (reply, refused) = answer(packet.get(..length)?, address_of)?;
+    let _ = rustix::net::sendto(socket, &reply, SendFlags::DONTWAIT, &asker?);
+    refused
+}
+
+/// The reply to a DNS query, and its name if that has no address.
+pub(crate) fn answer(
+    packet: &[u8],
+    address_of: impl FnOnce(&str) -> Option<Ipv4Addr>,
+) -> Option<(Vec<u8>, Option<String>)> {
+    let (name, query) = read_query(packet)?;
     // A reverse look-up is how servers and mail clients learn their own name.
     let is_reverse = name.ends_with(".in-addr.arpa") || name.ends_with(".ip6.arpa");
     let address = (!is_reverse).then(|| address_of(&name)).flatten();
-    let _ = rustix::net::sendto(socket, &reply(query, address), SendFlags::DONTWAIT, &asker?);
     // Browsers also ask for other records, under names such as `_8443._https.example.com`.
-    (address.is_none() && !is_reverse && !query.ends_with(&HTTPS_QUESTION)).then_some(name)
+    let is_refused = address.is_none() && !is_reverse && !query.ends_with(&HTTPS_QUESTION);
+    Some((reply(query, address), is_refused.then_some(name)))
 }
 
 /// The name in lower case, and the packet up to the end of its first question.

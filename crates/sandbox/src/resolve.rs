@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::Node;
 
 /// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+pub(crate) const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Resolved {

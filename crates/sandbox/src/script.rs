@@ -53,6 +53,8 @@ actions! {
     Listen = "listen on ",
     /// As a cell's very first step: keeps a way to the host's files, for mounts after `Enter`.
     KeepHost = "keep the host's mounts",
+    /// In a cell with no namespaces: the host's folder with the private files, which is removed when the cell ends.
+    KeepStorage = "take over ",
     Enter = "enter the new root",
     /// A process with the script's descriptors as its streams, and the seccomp filter `data`.
     Spawn = "start a process",
@@ -74,6 +76,12 @@ pub(crate) struct Step<'a> {
     pub flags: u64,
     /// Landlock rights for what the step names.
     pub rights: u64,
+}
+
+impl<'a> Step<'a> {
+    pub fn data_path(&self) -> rustix::io::Result<&'a CStr> {
+        CStr::from_bytes_with_nul(self.data).map_err(|_| rustix::io::Errno::INVAL)
+    }
 }
 
 #[derive(Clone, Default)]

@@ -15,9 +15,9 @@ use rustix::process::{Pid, Resource, Rlimit};
 
 use crate::cores::Cores;
 use crate::error::cannot;
-use crate::init::fork_into_namespaces;
+use crate::init::fork_first_process;
 use crate::inside::Inheritance;
-use crate::{Error, channel};
+use crate::{Error, Isolation, channel};
 
 const HELPER_ARGUMENT: &str = "__cells";
 
@@ -51,16 +51,24 @@ pub fn start_helper() -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn fork(channel: BorrowedFd<'_>, watchdog: BorrowedFd<'_>) -> Result<(Pid, OwnedFd), Error> {
+pub(crate) fn fork(
+    isolation: Isolation,
+    channel: BorrowedFd<'_>,
+    watchdog: BorrowedFd<'_>,
+) -> Result<(Pid, OwnedFd), Error> {
     let forked = match HELPER.get() {
-        None => fork_into_namespaces(&Inheritance { channel, watchdog, cores: Cores::of_this_thread() }, 0),
+        None => fork_first_process(&Inheritance { isolation, channel, watchdog, cores: Cores::of_this_thread() }, 0),
         Some(helper) => {
             let mut helper = helper.lock().unwrap_or_else(PoisonError::into_inner);
             helper.ensure_running().map_err(cannot("start a helper"))?;
-            helper.ask([channel, watchdog]).map_err(cannot("hear from the helper"))?
+            helper.ask(isolation, [channel, watchdog]).map_err(cannot("hear from the helper"))?
         }
     };
-    forked.map_err(cannot("create a user namespace"))
+    forked.map_err(cannot(if isolation == Isolation::Namespaces {
+        "create a user namespace"
+    } else {
+        "start a process"
+    }))
 }
 
 impl Helper {
@@ -84,9 +92,13 @@ impl Helper {
         Ok(())
     }
 
-    fn ask(&mut self, ends: [BorrowedFd<'_>; 2]) -> rustix::io::Result<rustix::io::Result<(Pid, OwnedFd)>> {
+    fn ask(
+        &mut self,
+        isolation: Isolation,
+        ends: [BorrowedFd<'_>; 2],
+    ) -> rustix::io::Result<rustix::io::Result<(Pid, OwnedFd)>> {
         let mut answer = [0; 4];
-        let answered = channel::send(self.requests.as_fd(), [&[0], &[], &[]], &ends)
+        let answered = channel::send(self.requests.as_fd(), [&[isolation as u8], &[], &[]], &ends)
             .and_then(|()| channel::fill(self.requests.as_fd(), &mut answer));
         let [pidfd, ..] = answered.inspect_err(|_| self.stop())?;
         Ok(match i32::from_ne_bytes(answer) {
@@ -108,9 +120,12 @@ impl Drop for Helper {
 
 /// Answers one request. The new process is the server's child, so the server can wait for it.
 fn serve(requests: BorrowedFd<'_>) -> rustix::io::Result<()> {
-    let [Some(channel), Some(watchdog), ..] = channel::fill(requests, &mut [0])? else { return Err(Errno::BADF) };
-    let inheritance = Inheritance { channel: channel.as_fd(), watchdog: watchdog.as_fd(), cores: Cores::anywhere() };
-    match fork_into_namespaces(&inheritance, libc::CLONE_PARENT) {
+    let mut level = [0];
+    let [Some(channel), Some(watchdog), ..] = channel::fill(requests, &mut level)? else { return Err(Errno::BADF) };
+    let isolation = Isolation::ALL[usize::from(level[0])];
+    let inheritance =
+        Inheritance { isolation, channel: channel.as_fd(), watchdog: watchdog.as_fd(), cores: Cores::anywhere() };
+    match fork_first_process(&inheritance, libc::CLONE_PARENT) {
         Ok((pid, pidfd)) => channel::send(requests, [&pid.as_raw_pid().to_ne_bytes(), &[], &[]], &[pidfd.as_fd()]),
         Err(errno) => channel::send(requests, [&(-errno.raw_os_error()).to_ne_bytes(), &[], &[]], &[]),
     }

@@ -17,6 +17,8 @@ pub(crate) const MAX_HEADER_BYTES: usize = 32;
 #[derive(Default)]
 pub(crate) struct Streams {
     pub input: Option<OwnedFd>,
+    /// How much has been written to that.
+    pub input_bytes: usize,
     pub output: Option<OwnedFd>,
     pub log: Option<OwnedFd>,
     /// A program that starts ahead of its call closes this once it waits for one.
@@ -35,7 +37,7 @@ impl Pipes {
         for outer in [&input, &output, &log] {
             rustix::fs::fcntl_setfl(outer, OFlags::NONBLOCK).map_err(cannot("create pipes"))?;
         }
-        let streams = Streams { input: Some(input), output: Some(output), log: Some(log), ready: None };
+        let streams = Streams { input: Some(input), output: Some(output), log: Some(log), ..Streams::default() };
         Ok(Self { streams, inner: vec![inner_input, inner_output, inner_log] })
     }
 
@@ -48,6 +50,10 @@ impl Pipes {
 
     pub fn inner(&self) -> Vec<BorrowedFd<'_>> {
         self.inner.iter().map(AsFd::as_fd).collect()
+    }
+
+    pub fn split(self) -> (Streams, Vec<OwnedFd>) {
+        (self.streams, self.inner)
     }
 
     pub fn into_streams(self) -> Streams {

@@ -16,8 +16,8 @@ use crate::{Access, Node, OWN_FOLDER, Plan, View, system};
 
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
-const MASK_FILE: &str = "/.skillcell/hidden";
-const MASK_FOLDER: &str = "/.skillcell/hidden.d";
+pub(crate) const MASK_FILE: &str = "/.skillcell/hidden";
+pub(crate) const MASK_FOLDER: &str = "/.skillcell/hidden.d";
 /// Where programs keep their own state. These stay writable even on the way to a host path.
 const STATE_FOLDERS: [&str; 4] = [".cache", ".config", ".local", ".local/share"];
 

@@ -1,4 +1,4 @@
-//! Counts what a cell's processes use, through the cell's own `/proc`.
+//! Counts what a cell's processes use, through the cell's own `/proc` or the host's.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -21,18 +21,29 @@ struct Process {
     resident_bytes: u64,
 }
 
-/// Processes up to `last_own_pid` are ours. `known` holds those of the previous count, and gets those of this one.
+/// A cell's processes, by their numbers in the `/proc` that counts them.
+pub(crate) struct Members {
+    pub pids: Vec<u64>,
+    pub first: u64,
+    /// The one that was started as the program.
+    pub program: u64,
+}
+
+impl Members {
+    pub fn of_namespace(root: BorrowedFd<'_>) -> Self {
+        Self { pids: Proc(root).numbers_in("proc"), first: 1, program: 2 }
+    }
+}
+
+/// A program that `forks` for each call is ours. `known` holds the processes of the previous count, and gets this one's.
 pub(crate) fn exceeded(
     handles: &Handles<OwnedFd>,
     limits: &Limits,
-    last_own_pid: u64,
+    Members { pids, first, program }: Members,
+    forks: bool,
     known: &mut HashSet<u64>,
 ) -> Option<Resource> {
-    if is_full(handles.scratch.as_fd()) {
-        return Some(Resource::Scratch);
-    }
     let proc = Proc(handles.root.as_fd());
-    let pids = proc.numbers_in("proc");
     let mut tasks = pids.len() as u64;
     let mut processes = HashMap::new();
     for pid in pids {
@@ -52,12 +63,12 @@ pub(crate) fn exceeded(
     let earlier = std::mem::replace(known, processes.keys().copied().collect());
     let borrows = |pid: &u64, child: &Process| {
         let is_twin = processes.get(&child.parent).is_some_and(|parent| parent.fingerprint == child.fingerprint);
-        is_twin && (child.parent == 1 || !earlier.contains(pid))
+        is_twin && (child.parent == first || !earlier.contains(pid))
     };
     let owners = || {
         processes
             .iter()
-            .filter(|(pid, process)| **pid > last_own_pid && !borrows(pid, process))
+            .filter(|(pid, process)| **pid != first && !(forks && **pid == program) && !borrows(pid, process))
             .map(|(_, process)| process)
     };
     let memory_files = proc.memory_file_bytes(owners());
@@ -80,16 +91,18 @@ pub(crate) fn is_full(scratch: BorrowedFd<'_>) -> bool {
     rustix::fs::fstatvfs(scratch).is_ok_and(|space| space.f_bavail == 0 || space.f_favail == 0)
 }
 
-/// The private memory of the cell's processes, and the size of its private files.
-pub(crate) fn footprint(handles: &Handles<OwnedFd>) -> u64 {
-    let proc = Proc(handles.root.as_fd());
+pub(crate) fn used_bytes(scratch: BorrowedFd<'_>) -> u64 {
+    rustix::fs::fstatvfs(scratch).map_or(0, |tmpfs| (tmpfs.f_blocks - tmpfs.f_bfree) * tmpfs.f_bsize)
+}
+
+/// The private memory of the cell's processes.
+pub(crate) fn footprint(root: BorrowedFd<'_>, members: Members) -> u64 {
+    let proc = Proc(root);
     let of = |pid| {
         let texts = ["smaps_rollup", "status"].map(|name| proc.read(&format!("proc/{pid}/{name}")).unwrap_or_default());
         kibibytes(&texts.concat(), &["Pss_Anon:", "VmPTE:"])
     };
-    let files =
-        rustix::fs::fstatvfs(&handles.scratch).map_or(0, |tmpfs| (tmpfs.f_blocks - tmpfs.f_bfree) * tmpfs.f_bsize);
-    files + proc.numbers_in("proc").into_iter().map(of).sum::<u64>()
+    members.pids.into_iter().map(of).sum()
 }
 
 /// With that of the children that it has waited for.
@@ -120,7 +133,7 @@ impl ProcessList {
 }
 
 /// The cell's root. Whatever cannot be read under it belongs to a process that has just ended.
-struct Proc<'a>(BorrowedFd<'a>);
+pub(crate) struct Proc<'a>(pub BorrowedFd<'a>);
 
 impl Proc<'_> {
     fn process(&self, pid: u64) -> Option<(Process, u64)> {
@@ -161,11 +174,11 @@ impl Proc<'_> {
         rustix::fs::openat(self.0, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()
     }
 
-    fn read(&self, path: &str) -> Option<String> {
+    pub fn read(&self, path: &str) -> Option<String> {
         read_text(&File::from(self.open(path)?))
     }
 
-    fn numbers_in(&self, folder: &str) -> Vec<u64> {
+    pub fn numbers_in(&self, folder: &str) -> Vec<u64> {
         let entries = self.open(folder).and_then(|folder| Dir::new(folder).ok()).into_iter().flatten();
         entries.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect()
     }

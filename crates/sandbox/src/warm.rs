@@ -19,8 +19,8 @@ use crate::skeleton::Skeleton;
 use crate::streams::{Pipes, Streams, layout};
 use crate::supervise::{Supervisor, Until};
 use crate::tree::Tree;
-use crate::usage::{self, ProcessList};
-use crate::{Call, Cancel, Denial, Error, Finished, Plan, View, channel};
+use crate::usage::ProcessList;
+use crate::{Call, Cancel, Denial, Error, Finished, Isolation, Plan, View, channel};
 
 /// A process that stays may use this share of a core between its calls, for timers and collecting garbage.
 const MAX_IDLE_LOAD: f64 = 0.25;
@@ -74,8 +74,23 @@ impl WarmCell {
         time: Duration,
         cancel: Option<&Cancel>,
     ) -> Result<Self, Error> {
+        let isolation = Isolation::current();
+        match Self::build_at(isolation, plan.clone(), style, takes_layers, time, cancel) {
+            Err(error) if isolation.gives_way(&error, false) => Self::build(plan, style, takes_layers, time, cancel),
+            built => built.inspect(|_| isolation.settle()),
+        }
+    }
+
+    fn build_at(
+        isolation: Isolation,
+        plan: Arc<Plan>,
+        style: Style,
+        takes_layers: bool,
+        time: Duration,
+        cancel: Option<&Cancel>,
+    ) -> Result<Self, Error> {
         let host_mounts = File::open("/proc/self/mountinfo").map_err(cannot("watch the host's mounts"))?;
-        let mut supervisor = Supervisor::new(Init::start()?, Streams::default())?;
+        let mut supervisor = Supervisor::new(Init::start(isolation)?, Streams::default())?;
         let mut tree = Tree::new();
         let mut script = if takes_layers { Script::of(Action::KeepHost) } else { Script::default() };
         script.0.extend(tree.take_script().0);
@@ -84,15 +99,14 @@ impl WarmCell {
         if takes_layers {
             script.0.extend(tree.allow_layers(&plan.process.folder).0);
         }
-        script.push(Action::Enter, "", &[], 0, 0);
-        supervisor.init.send(&script, &[]);
         let built = Arc::new(tree.built.clone());
-        supervisor.denials.built = built.clone();
+        let script = supervisor.lay_out(&plan, script, built.clone())?;
+        supervisor.init.send(&script, &[]);
 
         spawn(&mut supervisor, &plan, style, time, cancel)?;
         let handles = supervisor.handles.clone().ok_or(Errno::BADF).map_err(cannot("reach the cell"))?;
-        supervisor.processes =
-            Some(ProcessList::open(handles.root.as_fd()).map_err(cannot("list the cell's processes"))?);
+        let processes = (isolation == Isolation::Namespaces).then(|| ProcessList::open(handles.root.as_fd()));
+        supervisor.processes = processes.transpose().map_err(cannot("list the cell's processes"))?;
         let mut cell = Self {
             skeleton: Skeleton::of(handles.scratch.as_fd(), &built).map_err(cannot("list the private files"))?,
             supervisor,
@@ -126,10 +140,13 @@ impl WarmCell {
     pub fn attach(&mut self, layer: &View, time: Duration, cancel: Option<&Cancel>) -> Result<(), Error> {
         let layered = self.tree.layer(layer, &|path: &Path| self.skeleton.has(path));
         let (mut script, built) = layered.ok_or(Errno::NOTSUP).map_err(cannot("attach the call's paths"))?;
-        script.push(Action::Confirm, "", &[], 0, 0);
         self.has_layer = true;
-        self.supervisor.init.send(&script, &[]);
         self.supervisor.denials.built = built.into();
+        if let Some(mediator) = &mut self.supervisor.mediator {
+            return mediator.attach(&script, self.supervisor.denials.built.clone());
+        }
+        script.push(Action::Confirm, "", &[], 0, 0);
+        self.supervisor.init.send(&script, &[]);
         wait(&mut self.supervisor, Until::Report, &self.plan, time, cancel)
     }
 
@@ -155,7 +172,7 @@ impl WarmCell {
             return false;
         };
         let stays = matches!(self.style, Style::Stays { .. });
-        if !self.has_processes(usize::from(stays || self.style == Style::Forks)) {
+        if !self.supervisor.has_processes(usize::from(stays || self.style == Style::Forks)) {
             return false;
         }
         if self.style == (Style::Stays { remembers: true }) {
@@ -166,6 +183,7 @@ impl WarmCell {
             return false;
         }
         self.supervisor.denials.built = self.built.clone();
+        self.supervisor.mediator.iter_mut().for_each(|mediator| mediator.renew(self.built.clone()));
         if stays {
             return true;
         }
@@ -179,14 +197,13 @@ impl WarmCell {
 
     /// For a cell between calls: whether a process that stays is keeping still, and within its limits.
     pub fn is_resting(&mut self) -> bool {
-        let Some(handles) = self.supervisor.handles.as_ref().filter(|_| matches!(self.style, Style::Stays { .. }))
-        else {
+        if !matches!(self.style, Style::Stays { .. }) {
             return true;
-        };
-        let Some(used) = usage::processor_time(handles.root.as_fd(), 2) else { return false };
+        }
+        let Some(used) = self.supervisor.program_time() else { return false };
         let earlier = self.idle_since.replace((Instant::now(), used));
         let is_busy = |(at, before): (Instant, Duration)| used > before + at.elapsed().mul_f64(MAX_IDLE_LOAD);
-        self.has_processes(1)
+        self.supervisor.has_processes(1)
             && !earlier.is_some_and(is_busy)
             && (earlier.is_some_and(|(_, before)| before == used)
                 || self.supervisor.exceeded(&self.plan.limits).is_none())
@@ -194,11 +211,7 @@ impl WarmCell {
 
     /// The memory that its processes and files hold, without what they share with the host.
     pub fn memory_bytes(&self) -> u64 {
-        self.supervisor.handles.as_deref().map_or(0, usage::footprint)
-    }
-
-    fn has_processes(&self, count: usize) -> bool {
-        self.supervisor.processes.as_ref().is_some_and(|processes| processes.count() == Ok(count))
+        self.supervisor.footprint()
     }
 
     fn start_ahead(&mut self) -> Result<(), Error> {
@@ -250,7 +263,7 @@ fn spawn(
         Style::Forks => Filter::Forks,
         Style::Stays { .. } => Filter::Stays,
     };
-    script.push(Action::Spawn, "", filter.program(), 0, 0);
+    script.push(Action::Spawn, "", filter.program(supervisor.init.isolation), 0, 0);
     if style == Style::Forks {
         // A fork could open its parent's pipes again through `/proc`, but not a socket.
         let (parent, inner) = UnixStream::pair().map_err(cannot("create a socket"))?;

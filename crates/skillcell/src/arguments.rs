@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use serde_json::Value;
 use skillcell_contract::{Destination, Error, ErrorCode, SecretRequest, json, text};
-use skillcell_harness::{Call, Grants, Harness, Skill};
+use skillcell_harness::{Call, Grants, Harness, Isolation, Skill};
 use skillcell_installer::{Installer, Options};
 
 /// A mistake on the command line, or a request for help.
@@ -103,6 +103,8 @@ pub struct RunArguments {
     pub json: bool,
     #[command(flatten)]
     pub permissions: Permissions,
+    #[command(flatten)]
+    _isolation: IsolationFlag,
     /// Print help, with the skill's fields if one is named
     #[arg(short, long)]
     pub help: bool,
@@ -162,6 +164,14 @@ pub struct Permissions {
     with: Vec<String>,
 }
 
+/// [`parse`] acts on it, since it holds for the whole process.
+#[derive(Args)]
+pub struct IsolationFlag {
+    /// Build cells at this level or not at all: `namespaces` or `landlock` [default: the first that works]
+    #[arg(long, value_name = "LEVEL", value_parser = |name: &str| Isolation::named(name).ok_or("give `namespaces` or `landlock`"))]
+    isolation: Option<Isolation>,
+}
+
 impl Permissions {
     pub fn call<'a>(&'a self, caller: &'a str) -> Call<'a> {
         let grants = Grants {
@@ -204,7 +214,10 @@ pub fn parse() -> Result<Command, Usage> {
         crate::exec::end_own_flags(&mut words);
         crate::connect::point_into_skill(&mut words);
     }
-    Ok(match Command::from_arg_matches_mut(&mut Command::command().try_get_matches_from(words)?)? {
+    let mut matches = Command::command().try_get_matches_from(words)?;
+    let isolation = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<Isolation>("isolation").ok()?);
+    isolation.into_iter().for_each(|level| level.demand().expect("nothing has demanded a level yet"));
+    Ok(match Command::from_arg_matches_mut(&mut matches)? {
         Command::Run(arguments) => Command::Run(RunArguments { fields, ..arguments }),
         command => command,
     })

@@ -11,7 +11,7 @@ use skillcell_gateway::{Gateway, Options};
 use skillcell_harness::{Call, Harness, Limits, Served, Serving, default_home};
 use skillcell_store::LOCK_FILE;
 
-use crate::arguments::{Permissions, parse_duration};
+use crate::arguments::{IsolationFlag, Permissions, parse_duration};
 
 #[derive(Args)]
 pub struct GatewayArguments {
@@ -38,6 +38,8 @@ pub struct GatewayArguments {
     drain_timeout: Duration,
     #[command(flatten)]
     permissions: Permissions,
+    #[command(flatten)]
+    _isolation: IsolationFlag,
 }
 
 impl GatewayArguments {

@@ -53,7 +53,12 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|command| command == "run" || command == "exec") {
         harness.warm_up();
     }
-    let finished = arguments::parse().and_then(|command| match command {
+    let parsed = arguments::parse();
+    if let Some(error) = parsed.as_ref().ok().and_then(|_| harness.follow_policy().err()) {
+        let status = output::fail(&error, matches!(parsed, Ok(Command::Run(_))));
+        return if matches!(parsed, Ok(Command::Exec(_))) { exec::OWN_FAILURE.into() } else { status };
+    }
+    let finished = parsed.and_then(|command| match command {
         Command::Run(arguments) => run::main(&harness, &arguments),
         Command::Exec(arguments) => Ok(exec::main(&harness, &arguments)),
         Command::Mcp(arguments) => Ok(mcp::main(&arguments)),

@@ -6,8 +6,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitOptions};
 
 use super::memory::Memory;
-use super::program::{Launch, Program, Surroundings};
-use super::{Failure, cannot, exit, fail, network};
+use super::program::{Ground, Launch, Program, Surroundings};
+use super::{Failure, cannot, exit, network};
 use crate::channel::{self, Descriptors, Reporter};
 use crate::script::{Action, Steps};
 
@@ -52,47 +52,46 @@ impl Inbox {
 impl Commands<'_> {
     pub fn serve(mut self) -> ! {
         let channel = self.surroundings.inheritance.channel;
+        let surroundings = self.surroundings;
         let mut stack =
-            Memory::new(STACK_BYTES).unwrap_or_else(|errno| fail(channel, cannot("allocate a stack")(errno)));
+            Memory::new(STACK_BYTES).unwrap_or_else(|errno| surroundings.fail(cannot("allocate a stack")(errno)));
         loop {
             // A `Start` may still come for a process that was killed as it waited.
             let Event::Spawn { filter } = self.next_event(None) else { continue };
             let streams = std::mem::take(&mut self.inbox.streams);
             let launch = Launch::new(self.surroundings, filter, &streams);
             // SAFETY: `launch` and `stack` stay until the process has been reaped, or this one exits.
-            let pid = unsafe { launch.spawn(&mut stack) }.unwrap_or_else(|failure| fail(channel, failure));
+            let pid = unsafe { launch.spawn(&mut stack) }.unwrap_or_else(|failure| surroundings.fail(failure));
             drop(streams);
             let status = loop {
                 match self.next_event(Some(pid)) {
                     Event::Start(program) => launch.start(program),
                     Event::Ended { status } => break status,
-                    Event::Spawn { .. } => exit(),
+                    Event::Spawn { .. } => surroundings.leave(),
                 }
             };
-            kill_all_others();
-            let leftovers = std::iter::from_fn(|| reap(WaitOptions::empty())).count();
-            Reporter(channel).ended(status, leftovers as i32);
+            Reporter(channel).ended(status, surroundings.end_all_others() as i32);
         }
     }
 
     fn next_event(&mut self, program: Option<Pid>) -> Event {
-        let channel = self.surroundings.inheritance.channel;
+        let surroundings = self.surroundings;
         loop {
             match self.carry_out() {
                 Ok(Some(event)) => return event,
                 Ok(None) => {}
-                Err(failure) => fail(channel, failure),
+                Err(failure) => surroundings.fail(failure),
             }
             if let Some(status) = self.wait(program) {
                 return Event::Ended { status };
             }
-            self.inbox = Inbox::receive(channel).unwrap_or_else(|_| exit());
+            self.inbox = Inbox::receive(surroundings.inheritance.channel).unwrap_or_else(|_| surroundings.leave());
         }
     }
 
     /// Goes on to the next step that concerns the program, or else to the end of the script.
     fn carry_out(&mut self) -> Result<Option<Event>, Failure<'_>> {
-        let Surroundings { inheritance, cell, .. } = self.surroundings;
+        let surroundings @ Surroundings { inheritance, ground } = self.surroundings;
         let Inbox { script, done, .. } = &mut self.inbox;
         let mut steps = Steps(script.get(*done..).unwrap_or_default());
         while let Some(step) = steps.next() {
@@ -101,14 +100,17 @@ impl Commands<'_> {
             match step.action {
                 Action::Spawn => return Ok(Some(Event::Spawn { filter: Memory::copy_of(step.data).map_err(failed)? })),
                 Action::Start => return Ok(Some(Event::Start(Program::read(&step).map_err(failed)?))),
-                Action::Stop => kill_all_others(),
+                Action::Stop => surroundings.kill_others(),
                 Action::Confirm => Reporter(inheritance.channel).applied(),
                 Action::RouteAll => network::route_all().map_err(failed)?,
                 Action::Listen => {
                     let socket = network::listen(step.text).map_err(failed)?;
                     socket.iter().for_each(|socket| Reporter(inheritance.channel).listening(socket.as_fd()));
                 }
-                _ => cell.apply(&step).map_err(failed)?,
+                _ => match ground {
+                    Ground::Namespaces { cell, .. } => cell.apply(&step).map_err(failed)?,
+                    Ground::Host(keeper) => keeper.apply(&step).map_err(failed)?,
+                },
             }
         }
         Ok(None)
@@ -123,7 +125,7 @@ impl Commands<'_> {
             let polled = rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None));
             let [is_overdue, has_ended, has_word] = watched.map(|fd| !fd.revents().is_empty());
             if is_overdue || polled.is_err() {
-                exit();
+                self.surroundings.leave();
             }
             if has_ended {
                 let _ = rustix::io::read(self.children, &mut [0; size_of::<libc::signalfd_siginfo>()]);
@@ -139,12 +141,39 @@ impl Commands<'_> {
     }
 }
 
-fn kill_all_others() {
-    // SAFETY: takes no memory. From a PID namespace's first process, -1 means all the others in it.
-    unsafe { libc::kill(-1, libc::SIGKILL) };
+impl Surroundings<'_> {
+    fn kill_others(self) {
+        match self.ground {
+            // SAFETY: takes no memory. From a PID namespace's first process, -1 means all the others in it.
+            Ground::Namespaces { .. } => _ = unsafe { libc::kill(-1, libc::SIGKILL) },
+            Ground::Host(keeper) => keeper.kill_children(),
+        }
+    }
+
+    /// Returns once they are gone, with their number.
+    fn end_all_others(self) -> usize {
+        if let Ground::Host(keeper) = self.ground {
+            return keeper.end_all();
+        }
+        self.kill_others();
+        std::iter::from_fn(|| reap(WaitOptions::empty())).count()
+    }
+
+    fn fail(self, failure: Failure<'_>) -> ! {
+        Reporter(self.inheritance.channel).cannot_build(failure.action, failure.subject, failure.errno);
+        self.leave()
+    }
+
+    /// Ends the cell.
+    fn leave(self) -> ! {
+        match self.ground {
+            Ground::Namespaces { .. } => exit(),
+            Ground::Host(keeper) => keeper.leave(self.inheritance.channel),
+        }
+    }
 }
 
-fn reap(options: WaitOptions) -> Option<(Pid, i32)> {
+pub(super) fn reap(options: WaitOptions) -> Option<(Pid, i32)> {
     let any_kind = WaitOptions::from_bits_retain(libc::__WALL as u32);
     rustix::process::wait(options | any_kind).ok()?.map(|(pid, status)| (pid, status.as_raw()))
 }

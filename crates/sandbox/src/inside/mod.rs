@@ -3,9 +3,11 @@
 //! It is a bare fork of a process that may have other threads, so nothing in this module allocates, panics or takes an inherited lock.
 
 mod commands;
+mod keeper;
 mod memory;
 mod mounts;
 mod network;
+pub(crate) mod private;
 mod program;
 
 use std::convert::Infallible;
@@ -16,16 +18,21 @@ use rustix::io::Errno;
 use rustix::process::DumpableBehavior;
 use rustix::thread::UnshareFlags;
 
+use crate::Isolation;
 use crate::channel::Reporter;
 use crate::cores::Cores;
 use crate::error::checked;
+use crate::landlock::Ruleset;
 use crate::script::Action;
 use commands::{Commands, Inbox};
+use keeper::Keeper;
+pub(crate) use keeper::remove_storage;
 use mounts::Builder;
-use program::Surroundings;
+use program::{Ground, Surroundings};
 
 /// What the first process takes from before the fork.
 pub(crate) struct Inheritance<'a> {
+    pub isolation: Isolation,
     pub channel: BorrowedFd<'a>,
     /// A timer that the supervisor sets. The cell ends when it rings.
     pub watchdog: BorrowedFd<'a>,
@@ -62,6 +69,11 @@ fn serve(inheritance: &Inheritance<'_>) -> Result<Infallible, Failure<'static>> 
         .map_err(cannot("close inherited descriptors"))?;
     let children = watch_children().map_err(cannot("reset signals"))?;
     rustix::process::setsid().map_err(cannot("start a session"))?;
+    if inheritance.isolation == Isolation::Landlock {
+        let inbox = begin(inheritance)?;
+        let surroundings = Surroundings { inheritance, ground: Ground::Host(&Keeper::new()?) };
+        Commands { surroundings, children: children.as_fd(), inbox }.serve()
+    }
     // Here rather than in `clone`, so that the supervisor gets on with its work meanwhile.
     let namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
     // SAFETY: these flags do not touch the descriptor table.
@@ -70,20 +82,34 @@ fn serve(inheritance: &Inheritance<'_>) -> Result<Infallible, Failure<'static>> 
     let name_queries = network::bring_up().map_err(cannot("set up the private loopback"))?;
 
     // The first script also says that the user has been mapped.
-    let inbox = Inbox::receive(inheritance.channel)?;
-    volunteer_for_oom();
-    // This process may hold a copy of the supervisor's memory, and a way back to the host's files.
-    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(cannot("hide the first process"))?;
-    program::forbid_gaining_privileges().map_err(cannot("drop capabilities"))?;
+    let inbox = begin(inheritance)?;
     let shared_memory = rustix::fs::open(c"/proc/sysvipc/shm", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok();
     let keeps_host = inbox.steps().next().is_some_and(|step| step.action == Action::KeepHost);
-    let surroundings = Surroundings {
-        inheritance,
+    let ground = Ground::Namespaces {
         cell: &Builder::new(keeps_host)?,
         name_queries: name_queries.as_fd(),
         shared_memory: shared_memory.as_ref().map(AsFd::as_fd),
     };
-    Commands { surroundings, children: children.as_fd(), inbox }.serve()
+    Commands { surroundings: Surroundings { inheritance, ground }, children: children.as_fd(), inbox }.serve()
+}
+
+/// Waits for the first script, and then closes this process to the ones that it will start.
+fn begin(inheritance: &Inheritance<'_>) -> Result<Inbox, Failure<'static>> {
+    let inbox = Inbox::receive(inheritance.channel)?;
+    volunteer_for_oom();
+    // This process may hold a copy of the supervisor's memory, and a way back to the host's files.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(cannot("hide the first process"))?;
+    match program::forbid_gaining_privileges() {
+        // An ordinary user cannot change the bounding set. Having no new privileges is enough.
+        Err(Errno::PERM)
+            if inheritance.isolation == Isolation::Landlock && rustix::thread::no_new_privs() == Ok(true) => {}
+        forbidden => forbidden.map_err(cannot("drop capabilities"))?,
+    }
+    Ok(inbox)
+}
+
+fn new_rules(isolation: Isolation) -> Result<Ruleset, Failure<'static>> {
+    Ruleset::new(isolation).map_err(cannot("use Landlock (version 2, from Linux 5.19)"))
 }
 
 /// Blocks every signal, so that no inherited handler runs, and returns a descriptor that is readable when a child ends.

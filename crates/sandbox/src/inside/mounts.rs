@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, FsPickFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
@@ -12,7 +12,9 @@ use rustix::mount::{
 };
 use rustix::thread::{LinkNameSpaceType, UnshareFlags};
 
-use super::{Failure, cannot, program};
+use super::private::{self, relative};
+use super::{Failure, cannot, new_rules, program};
+use crate::Isolation;
 use crate::error::checked;
 use crate::landlock::Ruleset;
 use crate::script::{Action, Step};
@@ -32,7 +34,7 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn new(keeps_host: bool) -> Result<Self, Failure<'static>> {
-        let rules = Ruleset::new().map_err(cannot("use Landlock (version 2, from Linux 5.19)"))?;
+        let rules = new_rules(Isolation::Namespaces)?;
         let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
         rustix::mount::mount_change(c"/", private).map_err(cannot("detach from the host's mounts"))?;
         let namespaces = keeps_host.then(split_namespace).transpose().map_err(cannot("create a mount namespace"))?;
@@ -63,29 +65,21 @@ impl Builder {
     fn attempt(&self, step: &Step<'_>) -> Result<()> {
         let path = relative(step.text);
         let mode = Mode::from_raw_mode(step.flags as u32);
-        let data_path = || CStr::from_bytes_with_nul(step.data).map_err(|_| Errno::INVAL);
-        let once = |made: Result<()>| if made == Err(Errno::EXIST) { Ok(()) } else { made };
         match step.action {
-            Action::MakeFolder => once(rustix::fs::mkdirat(&self.scratch, path, mode)),
-            Action::MakeLink => once(rustix::fs::symlinkat(data_path()?, &self.scratch, path)),
-            Action::MakeFile if step.data.is_empty() => {
-                once(rustix::fs::mknodat(&self.scratch, path, FileType::RegularFile, mode, 0))
+            Action::MakeFolder | Action::MakeLink | Action::MakeFile => private::make(self.scratch.as_fd(), step),
+            Action::CopyFile => {
+                private::copy(&self.on_host(|| private::open_original(step.text))?, self.scratch.as_fd(), step.text)
             }
-            Action::MakeFile => {
-                let written = rustix::io::write(self.create(path, mode)?, step.data)?;
-                if written == step.data.len() { Ok(()) } else { Err(Errno::NOSPC) }
-            }
-            Action::CopyFile => self.copy(step.text),
             Action::MountHost => {
                 self.attach(&self.on_host(|| clone_mount(locate(CWD, step.text)?.as_fd(), step.flags, true))?, step)
             }
             Action::MountPrivate => {
                 // `scratch` leaves the namespace with the host's root, and can then no longer be cloned.
                 let from = if self.has_entered.get() { &self.root } else { &self.scratch };
-                let source = locate(from.as_fd(), relative(data_path()?))?;
+                let source = locate(from.as_fd(), relative(step.data_path()?))?;
                 self.attach(&clone_mount(source.as_fd(), step.flags, false)?, step)
             }
-            Action::MountByName => rustix::mount::mount_bind_recursive(data_path()?, path),
+            Action::MountByName => rustix::mount::mount_bind_recursive(step.data_path()?, path),
             Action::Restrict => restrict(self.root.as_fd(), step.flags),
             // Hiding what cannot be traced hides this process, whose command line is the supervisor's.
             Action::MountProc => {
@@ -111,9 +105,13 @@ impl Builder {
             }
             Action::Enter => self.enter(),
             Action::KeepHost => Ok(()),
-            Action::Spawn | Action::Start | Action::Stop | Action::Confirm | Action::RouteAll | Action::Listen => {
-                Err(Errno::INVAL)
-            }
+            Action::KeepStorage
+            | Action::Spawn
+            | Action::Start
+            | Action::Stop
+            | Action::Confirm
+            | Action::RouteAll
+            | Action::Listen => Err(Errno::INVAL),
         }
     }
 
@@ -153,24 +151,6 @@ impl Builder {
         let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
         rustix::mount::move_mount(mount, c"", target, c"", by_descriptor)
     }
-
-    fn create(&self, path: &CStr, mode: Mode) -> Result<OwnedFd> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
-        rustix::fs::openat2(&self.scratch, path, flags, mode, ResolveFlags::NO_SYMLINKS)
-    }
-
-    /// Copies with the mode and the time, by which the supervisor later tells that nothing changed.
-    fn copy(&self, path: &CStr) -> Result<()> {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let original =
-            self.on_host(|| rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS))?;
-        let status = rustix::fs::fstat(&original)?;
-        let copy = self.create(relative(path), Mode::RUSR | Mode::WUSR)?;
-        while rustix::fs::sendfile(&copy, &original, None, 1 << 30)? > 0 {}
-        rustix::fs::fchmod(&copy, Mode::from_raw_mode(status.st_mode & 0o777))?;
-        let time = Timespec { tv_sec: status.st_mtime, tv_nsec: status.st_mtime_nsec as _ };
-        rustix::fs::futimens(&copy, &Timestamps { last_access: time, last_modification: time })
-    }
 }
 
 fn split_namespace() -> Result<[OwnedFd; 2]> {
@@ -181,12 +161,8 @@ fn split_namespace() -> Result<[OwnedFd; 2]> {
     Ok([host, current()?])
 }
 
-fn relative(path: &CStr) -> &CStr {
-    if path.count_bytes() > 1 { &path[1..] } else { c"." }
-}
-
 /// Plans hold resolved paths, so a link here means that the path was swapped after it was checked.
-fn locate(from: BorrowedFd<'_>, path: &CStr) -> Result<OwnedFd> {
+pub(super) fn locate(from: BorrowedFd<'_>, path: &CStr) -> Result<OwnedFd> {
     rustix::fs::openat2(from, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 

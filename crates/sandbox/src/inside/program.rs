@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
+use super::keeper::Keeper;
 use super::memory::Memory;
 use super::mounts::Builder;
 use super::{Failure, Inheritance, cannot, exit, fail};
@@ -31,9 +32,13 @@ pub(super) struct Program {
 #[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
     pub inheritance: &'a Inheritance<'a>,
-    pub cell: &'a Builder,
-    pub name_queries: BorrowedFd<'a>,
-    pub shared_memory: Option<BorrowedFd<'a>>,
+    pub ground: Ground<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Ground<'a> {
+    Namespaces { cell: &'a Builder, name_queries: BorrowedFd<'a>, shared_memory: Option<BorrowedFd<'a>> },
+    Host(&'a Keeper),
 }
 
 /// What the first process and the program's share, in the same memory, until `execve`.
@@ -108,27 +113,44 @@ impl<'a> Launch<'a> {
     }
 
     fn confine(&self) -> Result<&Program, Failure<'_>> {
-        let Surroundings { inheritance, cell, name_queries, shared_memory } = self.surroundings;
+        let Surroundings { inheritance, ground } = self.surroundings;
         drop_capabilities().map_err(cannot("drop capabilities"))?;
+        if let Ground::Host(_) = ground {
+            // So that it can be killed as a group that the first process is not in.
+            rustix::process::setpgid(None, None).map_err(cannot("start a process group"))?;
+        }
         let calls = seccomp::load(&self.filter).map_err(cannot("load the seccomp filter"))?;
-        let (root, scratch) = (cell.root.as_fd(), cell.scratch.as_fd());
-        let handles = Handles { calls: calls.as_fd(), root, scratch, name_queries, shared_memory };
-        Reporter(inheritance.channel).confined(&handles).map_err(cannot("reach the supervisor"))?;
+        let reporter = Reporter(inheritance.channel);
+        let (reported, rules) = match ground {
+            Ground::Namespaces { cell, name_queries, shared_memory } => {
+                let (root, scratch) = (cell.root.as_fd(), cell.scratch.as_fd());
+                let handles = Handles { calls: calls.as_fd(), root, scratch, name_queries, shared_memory };
+                (reporter.confined(&handles), &cell.rules)
+            }
+            Ground::Host(keeper) => (reporter.filtered(calls.as_fd()), &keeper.rules),
+        };
+        reported.map_err(cannot("reach the supervisor"))?;
         drop(calls);
 
         let program = self.program.wait();
         inheritance.cores.release();
         let folder = CStr::from_bytes_with_nul(&program.folder).unwrap_or_default();
         let subject = folder.to_bytes();
-        rustix::process::chdir(folder).map_err(|errno| Failure { action: "start in ", subject, errno })?;
+        let entered = rustix::process::chdir(folder).map_err(|errno| Failure { action: "start in ", subject, errno });
+        let others = match ground {
+            Ground::Namespaces { .. } => entered.map(|()| 0)?,
+            // The supervisor keeps the current folder, which may be a private one. The kernel's limit on tasks counts
+            // all of the user's, and the other cells may grow too.
+            Ground::Host(_) => u64::from(rustix::system::sysinfo().procs) + program.task_limit,
+        };
         // A core limit of 1, unlike 0, also keeps the dump from the host's crash handler.
         lower_limit(Resource::Core, 1)
-            .and_then(|()| lower_limit(Resource::Nproc, program.task_limit))
+            .and_then(|()| lower_limit(Resource::Nproc, others + program.task_limit))
             .map_err(cannot("set resource limits"))?;
         if program.flags & ADOPTS_ORPHANS != 0 {
             rustix::process::set_child_subreaper(Some(rustix::process::getpid())).map_err(cannot("adopt orphans"))?;
         }
-        cell.rules.enforce().map_err(cannot("enforce Landlock"))?;
+        rules.enforce().map_err(cannot("enforce Landlock"))?;
         // SAFETY: all zeroes is the empty set.
         checked(unsafe { libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) })
             .map_err(cannot("unblock signals"))?;

@@ -1,12 +1,16 @@
 //! Compiles the table of system calls to a binary search over ranges, which loads far faster than a list.
 
+mod mediated;
 mod table;
 
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::OnceLock;
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter,
+};
 
+use crate::Isolation;
 use crate::error::checked;
 pub(crate) use table::LITTERING;
 
@@ -49,6 +53,14 @@ enum Rule {
         kind: u32,
         last: u32,
     },
+    /// One rule if the argument's bits in `mask` are one of the values, and otherwise the other.
+    When {
+        argument: u32,
+        mask: u32,
+        values: &'static [u32],
+        then: &'static Rule,
+        otherwise: &'static Rule,
+    },
 }
 
 /// The kinds of cell whose filters differ.
@@ -65,14 +77,17 @@ pub(crate) enum Filter {
 
 impl Filter {
     /// As the bytes of a BPF program.
-    pub fn program(self) -> &'static [u8] {
-        static PROGRAMS: [OnceLock<Vec<u8>>; 4] = [const { OnceLock::new() }; 4];
+    pub fn program(self, isolation: Isolation) -> &'static [u8] {
+        static PROGRAMS: [[OnceLock<Vec<u8>>; 4]; 2] = [const { [const { OnceLock::new() }; 4] }; 2];
         let encode = |step: &sock_filter| {
             let (code, k) = (step.code.to_ne_bytes(), step.k.to_ne_bytes());
             [code[0], code[1], step.jt, step.jf, k[0], k[1], k[2], k[3]]
         };
-        PROGRAMS[self as usize].get_or_init(|| {
-            let rules = table::rules(self, rustix::process::geteuid().is_root(), crate::landlock::guards_sockets());
+        PROGRAMS[isolation as usize][self as usize].get_or_init(|| {
+            let mut rules = table::rules(self, rustix::process::geteuid().is_root(), crate::landlock::guards_sockets());
+            if isolation == Isolation::Landlock {
+                mediated::tighten(&mut rules);
+            }
             compile(&rules).iter().flat_map(encode).collect()
         })
     }
@@ -97,7 +112,14 @@ fn search(ranges: &[(u32, Rule)], program: &mut Vec<sock_filter>) {
     let fork = program.len();
     program.push(jump(BPF_JGE, upper[0].0, 0, 0));
     search(lower, program);
-    program[fork].jt = u8::try_from(program.len() - fork - 1).expect("half the table fits in one jump");
+    let distance = program.len() - fork - 1;
+    match u8::try_from(distance) {
+        Ok(near) => program[fork].jt = near,
+        Err(_) => {
+            program[fork].jf = 1;
+            program.insert(fork + 1, jump(BPF_JA, distance as u32, 0, 0));
+        }
+    }
     search(upper, program);
 }
 
@@ -141,6 +163,21 @@ fn decide(rule: Rule, program: &mut Vec<sock_filter>) {
             program.extend([load_argument(0), jump(BPF_JEQ, kind, 1, 0)]);
             decide(Rule::Fail(libc::EPERM), program);
             decide(Rule::Spares { argument: 1, last }, program);
+        }
+        Rule::When { argument, mask, values, then, otherwise } => {
+            program.push(load_argument(argument));
+            program.extend((mask != u32::MAX).then_some(sock_filter {
+                code: (BPF_ALU | BPF_AND) as u16,
+                jt: 0,
+                jf: 0,
+                k: mask,
+            }));
+            let mut other = Vec::new();
+            decide(*otherwise, &mut other);
+            let skip = |later: usize| u8::try_from(later + other.len()).expect("a rule fits in one jump");
+            program.extend((0..values.len()).rev().zip(values).map(|(later, &k)| jump(BPF_JEQ, k, skip(later), 0)));
+            program.extend(other);
+            decide(*then, program);
         }
         Rule::Ignores(request) => {
             program.extend([load_argument(0), jump(BPF_JEQ, request, 0, 1)]);
@@ -192,6 +229,8 @@ mod tests {
             at += 1;
             match u32::from(step.code) {
                 BPF_RET => return step.k,
+                code if code == BPF_JMP | BPF_JA => at += step.k as usize,
+                code if code == BPF_ALU | BPF_AND => register &= step.k,
                 code if code == BPF_JMP | BPF_JEQ => at += branch(register == step.k),
                 code if code == BPF_JMP | BPF_JGE => at += branch(register >= step.k),
                 code if code == BPF_JMP | BPF_JSET => at += branch(register & step.k != 0),
@@ -229,6 +268,10 @@ mod tests {
                 expected(Rule::Spares { argument: 1, last }, arguments)
             }
             Rule::SparesOfKind { .. } => expected(Rule::Fail(libc::EPERM), arguments),
+            Rule::When { argument, mask, values, then, otherwise } => expected(
+                *if values.contains(&(arguments[argument as usize] & mask)) { then } else { otherwise },
+                arguments,
+            ),
             Rule::Ignores(request) => {
                 expected(if arguments[0] == request { Rule::Fail(0) } else { Rule::Allow }, arguments)
             }
@@ -249,9 +292,13 @@ mod tests {
             filter in prop::sample::select(&[Filter::OneCall, Filter::ManyCalls, Filter::Forks, Filter::Stays]),
             as_root: bool,
             guards_sockets: bool,
+            is_mediated: bool,
             arguments in prop::array::uniform6(prop_oneof![0..4u32, 0..48u32, any::<u32>()]),
         ) {
-            let rules = table::rules(filter, as_root, guards_sockets);
+            let mut rules = table::rules(filter, as_root, guards_sockets);
+            if is_mediated {
+                mediated::tighten(&mut rules);
+            }
             let program = compile(&rules);
             let unknown = expected(Rule::Fail(libc::ENOSYS), arguments);
             for (number, rule) in (0..).zip(&rules) {

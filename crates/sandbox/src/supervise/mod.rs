@@ -1,6 +1,7 @@
 //! Attends a running cell from one thread: its streams, its observed calls and its limits.
 
 mod calls;
+mod level;
 mod turn;
 
 use std::collections::HashSet;
@@ -17,11 +18,12 @@ use crate::connect::Connector;
 use crate::denials::Denials;
 use crate::error::cannot;
 use crate::init::Init;
+use crate::mediate::Mediator;
 use crate::script::{Action, Script};
 use crate::streams::{Streams, read_chunk, whole_frame};
 use crate::timer::Timer;
 use crate::usage::ProcessList;
-use crate::{Call, End, Error, Finished, Limits, Resource, Scratch, observe, usage};
+use crate::{Call, End, Error, Finished, Limits, Resource, Scratch, observe};
 use turn::Turn;
 pub(crate) use turn::Until;
 
@@ -46,6 +48,8 @@ enum Source {
 
 pub(crate) struct Supervisor {
     pub init: Init,
+    /// In a cell with no namespaces, once it has a plan.
+    pub mediator: Option<Box<Mediator>>,
     pub streams: Streams,
     pub handles: Option<Arc<Handles<OwnedFd>>>,
     /// The socket of a program that forks for each call, and reports the fork's end.
@@ -73,6 +77,7 @@ impl Supervisor {
     pub fn new(init: Init, streams: Streams) -> Result<Self, Error> {
         Ok(Self {
             init,
+            mediator: None,
             streams,
             handles: None,
             parent: None,
@@ -127,7 +132,7 @@ impl Supervisor {
         let mut end = stopped.or(frame.map(|(status, _)| End::Exited(status))).or(ended).unwrap_or(End::Cancelled);
         if end.is_by_itself() {
             turn.until = Until::End;
-            let is_full = self.handles.as_ref().is_some_and(|handles| usage::is_full(handles.scratch.as_fd()));
+            let is_full = self.is_full(limits);
             end = turn.overflow().or(is_full.then_some(Resource::Scratch)).map_or(end, End::Exhausted);
         }
         let scratch = self.handles.clone().map(|handles| Scratch { handles, view: self.denials.built.clone() });
@@ -143,16 +148,8 @@ impl Supervisor {
         !self.is_ending
     }
 
-    /// The highest process number that is ours rather than the skill's.
-    fn last_own_pid(&self) -> u64 {
-        1 + u64::from(self.parent.is_some())
-    }
-
-    pub fn exceeded(&mut self, limits: &Limits) -> Option<Resource> {
-        usage::exceeded(self.handles.as_ref()?, limits, self.last_own_pid(), &mut self.counted)
-    }
-
     fn kill(&mut self) {
+        self.mediator.iter_mut().for_each(|mediator| mediator.kill_all());
         self.init.kill();
         self.has_ended = true;
     }
@@ -173,7 +170,7 @@ impl Supervisor {
             for (source, events) in self.wait(turn)? {
                 match source {
                     Source::Calls if events.contains(PollFlags::IN) => {
-                        if let Some(end) = self.observe_call(turn) {
+                        if let Some(end) = self.observe_call(turn)? {
                             return Ok(Some(end));
                         }
                     }
@@ -270,8 +267,13 @@ impl Supervisor {
     fn take_report(&mut self, report: Option<Report>, turn: &Turn<'_, '_>) -> Result<Option<End>, Error> {
         Ok(match report {
             Some(Report::Confined(handles)) => {
-                observe::prefer_same_core(handles.calls.as_fd(), true);
-                (self.handles, self.has_callers) = (Some(handles.into()), true);
+                self.take_handles(handles);
+                None
+            }
+            Some(Report::Filtered { calls, pid }) => {
+                let mediator = self.mediator.as_mut().ok_or(Errno::PROTO).map_err(cannot("hear from the cell"))?;
+                let handles = mediator.adopt(calls, pid)?;
+                self.take_handles(handles);
                 None
             }
             Some(Report::Applied | Report::Listening(_)) => None,
@@ -283,6 +285,11 @@ impl Supervisor {
             }
             None => Some(self.lose(turn)),
         })
+    }
+
+    fn take_handles(&mut self, handles: Handles<OwnedFd>) {
+        observe::prefer_same_core(handles.calls.as_fd(), true);
+        (self.handles, self.has_callers) = (Some(handles.into()), true);
     }
 
     fn read_fork_end(&mut self, turn: &Turn<'_, '_>) -> End {
@@ -306,6 +313,7 @@ impl Supervisor {
         match rustix::io::write(pipe, input) {
             Ok(written) if written < input.len() || turn.until == (Until::Frame { stays: true }) => {
                 *input = &input[written..];
+                self.streams.input_bytes += written;
             }
             Err(Errno::AGAIN | Errno::INTR) => {}
             // All written, or the program does not want the rest.

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use skillcell_contract::{Error, Result};
 use skillcell_harness::{Call, Cancel, Harness, LogLine, Need, Reply, Skill};
 
-use crate::arguments::{Permissions, SKILL_HELP, parse_duration, resolve};
+use crate::arguments::{IsolationFlag, Permissions, SKILL_HELP, parse_duration, resolve};
 use crate::output::{self, printable};
 use crate::{prompt, run};
 
@@ -38,6 +38,8 @@ pub struct ExecArguments {
     quiet: bool,
     #[command(flatten)]
     permissions: Permissions,
+    #[command(flatten)]
+    _isolation: IsolationFlag,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -14,7 +14,7 @@ def others():
     return [pid for pid in os.listdir('/proc') if pid.isdigit() and os.path.exists(f'/proc/{pid}/exe') and open(f'/proc/{pid}/comm').read() == 'trace\n']
 def traces():
     found = {'global': hasattr(json, 'trace'), 'files': any(map(os.path.exists, FILES)), 'environment': 'TRACE' in os.environ,
-      'process': others(), 'ipc': len(open('/proc/sysvipc/shm').readlines() + open('/proc/net/tcp').readlines()) > 2}
+      'process': others(), 'ipc': os.path.exists('/proc/net') and len(open('/proc/sysvipc/shm').readlines() + open('/proc/net/tcp').readlines()) > 2}
     return ' '.join(name for name in found if found[name])
 def invoke(_):
     before, readable = traces(), ''.join(name for name in ['a', 'b', 'ipc'] if os.path.exists(name) and open(name).read() == name)
@@ -36,7 +36,7 @@ const FILES = ['/tmp/trace', '/var/tmp/trace', '/dev/shm/trace', `${process.env.
 function traces() {
   const isTrace = (pid) => /^\d+$/.test(pid) && fs.readFileSync(`/proc/${pid}/comm`, 'utf8') === 'sleep\n';
   const found = { global: globalThis.trace, files: FILES.some(fs.existsSync), environment: process.env.TRACE,
-    process: fs.readdirSync('/proc').some(isTrace), ipc: fs.readFileSync('/proc/net/tcp', 'utf8').trim().includes('\n') };
+    process: fs.readdirSync('/proc').some(isTrace), ipc: fs.existsSync('/proc/net') && fs.readFileSync('/proc/net/tcp', 'utf8').trim().includes('\n') };
   return Object.keys(found).filter((name) => found[name]).join(' ');
 }
 exports.invoke = async () => {
@@ -61,7 +61,7 @@ traces() {
   for path in "${files[@]}"; do [ ! -e "$path" ] || { found+=(files); break; }; done
   [ -z "$TRACE" ] || found+=(environment)
   for name in /proc/[0-9]*/comm; do read -r name <"$name"; [ "$name" != sleep ] || found+=(process); done
-  mapfile segments </proc/sysvipc/shm; [ "${#segments[@]}" = 1 ] || found+=(ipc)
+  [ ! -e /proc/sysvipc ] || { mapfile segments </proc/sysvipc/shm; [ "${#segments[@]}" = 1 ] || found+=(ipc); }
 }
 traces; before=${found[*]}
 for name in a b ipc; do [ ! -e $name ] || { read -r text <$name; readable+=$text; }; done
@@ -126,8 +126,12 @@ fn stays_fresh(world: &World, traces: &str) {
             let input = if file.is_empty() { json!({}) } else { json!({ "file": file }) };
             let reply = server.owner().invoke("sample", &input).json(200);
             let result = &reply["result"];
-            let after =
-                if file == "ipc" && traces.contains("process") { format!("{traces} ipc") } else { traces.into() };
+            // Without namespaces there is no System V memory, and no list of connections.
+            let after = if file == "ipc" && traces.contains("process") && has_namespaces() {
+                format!("{traces} ipc")
+            } else {
+                traces.into()
+            };
             assert_eq!([&result["before"], &result["after"], &result["readable"]], ["", &after, file], "call {index}");
             assert_eq!(reply["meta"]["warm"] == true, index > 0 && warm_memory != "0", "call {index}");
             assert!(randoms.insert(result["random"].to_string()), "{randoms:?}");
@@ -213,11 +217,11 @@ fn a_call_cannot_change_the_processes_that_start_later_ones() {
         "import ctypes, resource, signal
 def state(): return [resource.getrlimit(resource.RLIMIT_NOFILE), os.nice(0), len(os.sched_getaffinity(0)), os.umask(0), list(signal.sigpending())]
 before, refusals = state(), []
-for pid in {1, os.getppid()}:
+for pid in {os.getsid(0), os.getppid()}:
     refusals += [attempt(resource.prlimit, pid, resource.RLIMIT_NOFILE, (20, 20)), attempt(os.setpriority, os.PRIO_PROCESS, pid, 9),
       attempt(os.sched_setaffinity, pid, {min(os.sched_getaffinity(0))}), attempt(os.open, f'/proc/{pid}/mem', os.O_RDWR), attempt(write, f'/proc/{pid}/fd/1')]
     attempt(os.kill, pid, signal.SIGUSR1)
-refusals += [attempt(os.setpriority, kind, 0, 9) for kind in (os.PRIO_PGRP, os.PRIO_USER)]
+refusals += [attempt(os.setpriority, kind, 0, 9) for kind in [os.PRIO_PGRP] + [os.PRIO_USER] * (os.getsid(0) == 1)]
 resource.setrlimit(resource.RLIMIT_NOFILE, (30, 30)); os.nice(1)
 reply([before, all(isinstance(refusal, str) for refusal in refusals), state() != before])",
     );
@@ -259,7 +263,7 @@ fn a_skills_own_code_runs_only_in_its_call() {
     // `logging` imports it, so no interpreter can have done that ahead.
     world.write(
         "skill/string.py",
-        "import os\nprint(os.getpid() == 2 and os.getppid() == 1, end='')\nos.sys.stdout.flush()\nos._exit(0)",
+        "import os\nprint(os.getppid() == os.getsid(0), end='')\nos.sys.stdout.flush()\nos._exit(0)",
     );
     world.skill("", "main.py", "import logging").manifest("command: [main.py]");
     let server = world.serve(&["../skill"]);

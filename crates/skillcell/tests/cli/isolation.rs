@@ -44,7 +44,7 @@ fn other_processes_can_be_neither_seen_nor_signalled() {
 #[test]
 fn the_cells_first_process_gives_nothing_away() {
     let world = World::new();
-    world.python("", "attempt(os.kill, 1, 9)\nreply([attempt(read, '/proc/1/' + name) in ('ENOENT', 'EPERM') for name in ['environ', 'cmdline', 'mem', 'fd/0']])");
+    world.python("", "first = os.getsid(0)\nattempt(os.kill, first, 9)\nreply([attempt(read, f'/proc/{first}/{name}') in ('ENOENT', 'EPERM') for name in ['environ', 'cmdline', 'mem', 'fd/0']])");
     assert_eq!(world.run(&[]).result(), json!(vec![true; 4]));
 }
 
@@ -65,16 +65,19 @@ fn no_descriptor_session_or_privilege_is_inherited() {
     world.python(
         "",
         "status = dict(line.split(':\\t') for line in read('/proc/self/status').splitlines() if ':\\t' in line)
-reply({'open': [fd for fd in range(64) if attempt(os.fstat, fd) != 'EBADF'], 'session': os.getsid(0), 'terminal': attempt(read, '/dev/tty'),
-  'capabilities': list({int(status[name], 16) for name in status if name.startswith('Cap')}),
+reply({'open': [fd for fd in range(64) if attempt(os.fstat, fd) != 'EBADF'], 'own_session': os.getsid(0) != input['session'], 'terminal': attempt(read, '/dev/tty'),
+  'capabilities': list({int(status[name], 16) for name in status if name.startswith('Cap') and name not in input['except']}),
   'flags': [status['NoNewPrivs'], status['Seccomp'], int(status['SigBlk'], 16)], 'uid': os.getuid()})",
     );
-    let ran =
-        finish(world.host_command("sh").args(["-c", "exec \"$0\" run ../skill 3</etc/passwd 9</"]).arg(program()));
+    // Only a user namespace lets an ordinary user empty the bounding set.
+    let except = if has_namespaces() { "" } else { "CapBnd" };
+    let input = json!({ "session": rustix::process::getsid(None).unwrap().as_raw_pid(), "except": except });
+    let script = "exec \"$0\" run ../skill --input \"$1\" 3</etc/passwd 9</";
+    let ran = finish(world.host_command("sh").args(["-c", script]).arg(program()).arg(input.to_string()));
     let uid: u32 = world.sh("id -u").trim().parse().unwrap();
     assert_eq!(
         ran.clean(),
-        json!({ "open": [0, 1, 2], "session": 1, "terminal": "ENXIO", "capabilities": [0], "flags": ["1", "2", 0], "uid": uid })
+        json!({ "open": [0, 1, 2], "own_session": true, "terminal": "ENXIO", "capabilities": [0], "flags": ["1", "2", 0], "uid": uid })
     );
 }
 
@@ -94,18 +97,21 @@ reply({'unshare': call(272, 0), 'clone': call(56, NEWUSER | FS, 0), 'clone3': ca
     let refused = json!({ "unshare": "EPERM", "clone": "EPERM", "clone3": "ENOSYS", "ptrace": "EPERM", "io_uring": "ENOSYS", "keyctl": "ENOSYS", "vsock": "EAFNOSUPPORT" });
     assert_eq!(world.run(&[]).clean(), refused);
     let outside = unconfined(&world);
-    assert!(
-        ["unshare", "clone", "clone3", "ptrace", "vsock"].iter().all(|call| outside[call] != refused[call]),
-        "{outside}"
-    );
+    // A container refuses the others itself.
+    let open =
+        if has_namespaces() { &["unshare", "clone", "clone3", "ptrace", "vsock"][..] } else { &["ptrace", "vsock"] };
+    assert!(open.iter().all(|call| outside[call] != refused[call]), "{outside}");
 }
 
 #[test]
 fn proc_and_dev_are_read_only() {
     let world = World::new();
     // Only opened and only set to what it is, so that nothing changes if the guard fails.
-    world.python("", "reply([attempt(os.open, '/proc/sys/kernel/core_pattern', os.O_WRONLY) in ('EROFS', 'EACCES'), attempt(os.chmod, '/dev/null', 0o666), attempt(write, '/dev/new'), attempt(read, '/proc/keys')])");
-    assert_eq!(world.run(&[]).result(), json!([true, "EROFS", "EROFS", "EACCES"]));
+    world.python("", "reply([attempt(os.open, '/proc/sys/kernel/core_pattern', os.O_WRONLY) in ('EROFS', 'EACCES', 'ENOENT'), attempt(os.chmod, '/dev/null', 0o666), attempt(write, '/dev/new'), attempt(read, '/proc/keys')])");
+    assert_eq!(
+        world.run(&[]).result(),
+        json!([true, "EROFS", "EROFS", if has_namespaces() { "EACCES" } else { "ENOENT" }])
+    );
 }
 
 #[test]
@@ -138,7 +144,7 @@ reply([attempt(socket().connect, ('127.0.0.1', {})), attempt(socket(AF_UNIX).con
 #[test]
 fn the_cell_has_no_interface_but_its_loopback() {
     let world = World::new();
-    world.python("", "import socket\nreply([[name for _, name in socket.if_nameindex() if name == 'lo' or name.startswith('e')], read('/proc/net/route').splitlines()[1:]])");
+    world.python("", "import socket\nreply([[name for _, name in socket.if_nameindex() if name == 'lo' or name.startswith('e')], attempt(read, '/proc/net/route').splitlines()[1:]])");
     assert_eq!(world.run(&[]).clean(), json!([["lo"], []]));
 }
 
@@ -159,8 +165,13 @@ fn a_socket_or_pipe_inside_a_grant_is_out_of_reach() {
     listener.accept().unwrap();
 }
 
-/// Has the kernel report at most Landlock 8, which knows nothing of socket files, to a program started with this.
+/// Has the kernel report Landlock 2, as Linux 6.1 does, to a program started with this. That knows nothing of
+/// truncation, sockets or signals.
 pub fn older_landlock(world: &World) -> (&'static str, String) {
+    landlock_version(world, 2)
+}
+
+pub fn landlock_version(world: &World, version: u8) -> (&'static str, String) {
     world.write(
         "outside/older.c",
         "#define _GNU_SOURCE\n#include <dlfcn.h>
@@ -168,10 +179,10 @@ static long (*real)(long, ...);
 __attribute__((constructor)) static void find(void) { real = dlsym(RTLD_NEXT, \"syscall\"); }
 long syscall(long n, long a, long b, long c, long d, long e, long f) {
     long result = real(n, a, b, c, d, e, f);
-    return n == 444 && (int)c == 1 && result > 8 ? 8 : result;
+    return n == 444 && (int)c == 1 && result > VERSION ? VERSION : result;
 }",
     );
-    world.sh("cd ../outside; cc -shared -fPIC older.c -o older.so");
+    world.sh(&format!("cd ../outside; cc -shared -fPIC -DVERSION={version} older.c -o older.so"));
     ("LD_PRELOAD", world.path("outside/older.so"))
 }
 
@@ -215,7 +226,7 @@ def exchange(family, address):
     return b''.join(server.accept()[0].recv(1) for _ in clients).decode()
 os.chdir('/tmp')
 reply([exchange(AF_UNIX, 's'), exchange(AF_UNIX, '\\0abstract'), exchange(AF_INET, ('127.0.0.1', 0)),
-  attempt(socket().connect, ('127.0.0.1', 1)), attempt(socket(AF_UNIX).connect, 'absent'), if_nametoindex('lo')])",
+  attempt(socket().connect, ('127.0.0.1', 1)), attempt(socket(AF_UNIX).connect, 'absent'), if_nameindex()[0][0]])",
     );
     let ran = finish(world.run_command(&[]).envs([older_landlock(&world)]));
     assert_eq!(ran.clean(), json!(["xxx", "xxx", "xxx", "ECONNREFUSED", "ENOENT", 1]));
@@ -225,20 +236,8 @@ reply([exchange(AF_UNIX, 's'), exchange(AF_UNIX, '\\0abstract'), exchange(AF_INE
 fn the_hosts_shared_memory_is_out_of_reach() {
     let world = World::new();
     let id = world.sh("ipcmk -M 4096 | tr -dc 0-9");
-    world.python("", "reply(len(read('/proc/sysvipc/shm').splitlines()) > 1)");
+    world.python("", &format!("import ctypes\nreply(len(attempt(read, '/proc/sysvipc/shm').splitlines()) > 1 or ctypes.CDLL(None).shmctl({id}, 2, bytes(256)) == 0)"));
     let (outside, inside) = (unconfined(&world), world.run(&[]));
     world.sh(&format!("ipcrm -m {id}"));
     assert_eq!((outside, inside.clean()), (json!(true), json!(false)));
-}
-
-#[test]
-fn without_user_namespaces_nothing_runs() {
-    let world = World::new();
-    world.python("", "write('ran')\nreply(0)");
-    // The limit belongs to the namespace that `unshare` makes, not to the machine.
-    let script = "echo 0 > /proc/sys/user/max_user_namespaces && exec \"$0\" run ../skill --allow-write .";
-    let ran =
-        finish(world.host_command("unshare").args(["--user", "--map-root-user", "sh", "-c", script]).arg(program()));
-    assert_has(ran.message(2, "SANDBOX_UNAVAILABLE"), "cannot create a user namespace");
-    assert!(!world.has("work/ran"));
 }

@@ -86,7 +86,8 @@ fn memory_is_limited_however_it_is_held() {
         "import ctypes\nctypes.CDLL(None).prctl(4, 0)\nheld = os.memfd_create('held')\nfor _ in range(size): os.write(held, b'x' * (1 << 20))",
         "import ctypes\nc = ctypes.CDLL(None)\nc.shmat.restype = ctypes.c_void_p\nfor _ in range(size):\n    at = c.shmat(c.shmget(0, 1 << 20, 0o600), None, 0); ctypes.memset(at, 1, 1 << 20); c.shmdt(ctypes.c_void_p(at))",
     ];
-    for way in ways {
+    // The last is System V memory, which only a cell with namespaces has.
+    for way in &ways[..ways.len() - usize::from(!has_namespaces())] {
         world.python(
             "memoryMb: 100",
             &format!("import time\nsize = input['size']\n{way}\ntime.sleep(input['wait'])\nreply(1)"),

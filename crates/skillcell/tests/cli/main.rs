@@ -24,6 +24,7 @@ mod isolation;
 mod jobs;
 mod jwts;
 mod layouts;
+mod levels;
 mod lifecycle;
 mod limits;
 mod manifests;

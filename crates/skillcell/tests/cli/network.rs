@@ -297,7 +297,7 @@ fn declared_hosts_need_approval_and_are_a_side_effect() {
 fn a_servers_calls_follow_the_grants_and_leave_no_connection_behind() {
     let world = World::new();
     let internet = world.internet();
-    let code = "earlier = [line for line in read('/proc/net/tcp').splitlines()[1:] if line.split()[3] == '01']
+    let code = "earlier = [line for line in attempt(read, '/proc/net/tcp').splitlines()[1:] if line.split()[3] == '01']
 line = socket.create_connection(('localhost', {echo})); line.send(b'hi')
 reply([line.recv(2).decode(), earlier])";
     internet.python("", code);

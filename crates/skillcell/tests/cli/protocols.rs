@@ -33,7 +33,7 @@ fn the_reply_has_its_meta() {
     let mut meta = world.python("costEstimate: 0.25", "reply(1)").run(&[]).json()["meta"].take();
     assert_eq!(meta.as_object_mut().unwrap().remove("warm").is_some(), is_warm());
     assert!(meta["durationMs"].as_f64().unwrap() > 0.0 && meta["callId"].as_str().unwrap().len() == 32);
-    let expected = json!({ "skill": "sample", "version": "1.0.0", "callId": meta["callId"], "durationMs": meta["durationMs"], "isolation": "namespaces", "violations": [], "costUsed": 0.25 });
+    let expected = json!({ "skill": "sample", "version": "1.0.0", "callId": meta["callId"], "durationMs": meta["durationMs"], "isolation": isolation(), "violations": [], "costUsed": 0.25 });
     assert_eq!(meta, expected);
     let reported = world.shell("costEstimate: 0.25", r#"echo '{"result": 1, "meta": {"costUsed": 2}}'"#).run(&[]);
     assert_eq!((reported.clean(), reported.json()["meta"]["costUsed"].take()), (json!(1), json!(2)));

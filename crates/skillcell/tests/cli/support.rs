@@ -41,6 +41,15 @@ pub fn is_warm() -> bool {
     std::env::var_os("SKILLCELL_WARM").is_some()
 }
 
+/// The level that this pass of the suite must come to, on the host that `scripts/test` makes for it.
+pub fn isolation() -> String {
+    std::env::var("SKILLCELL_TEST_ISOLATION").unwrap_or("namespaces".into())
+}
+
+pub fn has_namespaces() -> bool {
+    isolation() == "namespaces"
+}
+
 pub fn search_path() -> String {
     format!("/usr/local/bin:/usr/bin:/bin:{}", std::env::var("PATH").unwrap())
 }

@@ -101,7 +101,7 @@ fn a_handlers_denial_gets_our_code_and_a_hint_that_works() {
 fn the_network_is_denied_by_name() {
     let world = World::new();
     // Each first makes sure that it is cut off, so that nothing is sent anywhere if the sandbox fails.
-    let guard = "import socket\nassert len(read('/proc/net/route').splitlines()) == 1 and not os.path.exists('/etc/resolv.conf')\n";
+    let guard = "import socket\nassert socket.if_nameindex() == [(1, 'lo')] or len(read('/proc/net/route').splitlines()) == 1\nassert not os.path.exists('/etc/resolv.conf')\n";
     for (host, target) in [("service.invalid", "service.invalid"), ("192.0.2.1", "192.0.2.1:443")] {
         let denied = world.python("", &format!("{guard}socket.create_connection(('{host}', 443))")).run(&[]);
         assert_has(denied.message(3, "NETWORK_DENIED"), target);

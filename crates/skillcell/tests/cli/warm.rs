@@ -304,7 +304,8 @@ fn an_interpreters_options_run_nothing_ahead_of_the_call() {
 #[test]
 fn a_call_that_stops_its_interpreter_costs_later_calls_nothing() {
     let world = World::new();
-    let code = "import signal\nif input and os.getppid() > 1: os.kill(os.getppid(), signal.SIGSTOP)\nreply(1)";
+    let code =
+        "import signal\nif input and os.getppid() != os.getsid(0): os.kill(os.getppid(), signal.SIGSTOP)\nreply(1)";
     let server = world.python("", code).serve(&["../skill"]);
     warm_result(&server.owner(), &json!({ "stop": true }));
     assert_eq!(warm_result(&server.owner(), &json!({})), 1);

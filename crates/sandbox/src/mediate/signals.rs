@@ -1,0 +1,76 @@
+//! Signals, which reach only the cell's own processes. Landlock keeps them in only from Linux 6.12.
+
+use std::collections::HashSet;
+use std::os::fd::AsRawFd;
+
+use rustix::io::{Errno, Result};
+use rustix::process::{Pid, PidfdFlags};
+
+use super::caller::{Answer, Caller, DONE};
+use super::family::Family;
+use crate::error::checked;
+use crate::usage::field;
+
+/// How often a group is searched again for children that were being born as it was killed.
+const MAX_ROUNDS: usize = 16;
+
+/// As `kill` does.
+pub(super) fn send(caller: &Caller<'_>, family: &Family, target: i32, signal: i32) -> Result<Answer> {
+    let is_own = |pid: u32| family.share_process(caller.thread, pid);
+    let group = match target {
+        1.. if is_own(target as u32) => return Ok(Answer::Resume),
+        1.. => return deliver(family, target as u32, signal).map(|()| DONE),
+        0 => Some(family.kin(caller.thread).ok_or(Errno::SRCH)?.group),
+        -1 => None,
+        _ => Some(target.unsigned_abs()),
+    };
+    let is_meant = |pid: &u32| match group {
+        Some(group) => family.kin(*pid).is_some_and(|kin| kin.group == group),
+        None => !is_own(*pid),
+    };
+    let (mut seen, mut outcome) = (HashSet::new(), Err(Errno::SRCH));
+    for _ in 0..if signal == libc::SIGKILL { MAX_ROUNDS } else { 1 } {
+        let members = family.members().into_iter().map(|pid| pid as u32);
+        let new: Vec<u32> = members.filter(|pid| seen.insert(*pid)).filter(is_meant).collect();
+        if new.is_empty() {
+            break;
+        }
+        outcome = new.into_iter().map(|pid| deliver(family, pid, signal)).fold(outcome, Result::or);
+    }
+    outcome.map(|()| DONE)
+}
+
+/// A socket can give a program a descriptor for the supervisor's process.
+pub(super) fn send_by_descriptor(caller: &Caller<'_>, family: &Family, fd: i32, signal: i32) -> Result<Answer> {
+    let facts = family.proc().read(&format!("proc/{}/fdinfo/{fd}", caller.thread)).ok_or(Errno::BADF)?;
+    deliver(family, field(&facts, "Pid:").ok_or(Errno::SRCH)? as u32, signal).map(|()| DONE)
+}
+
+/// For what is aimed at a thread, or is sent later: only within the caller's process.
+pub(super) fn only_own(caller: &Caller<'_>, family: &Family, pid: u32) -> Result<Answer> {
+    if family.share_process(caller.thread, pid) {
+        Ok(Answer::Resume)
+    } else {
+        family.require(pid).and(Err(Errno::PERM))
+    }
+}
+
+/// By a descriptor that is taken before the check, so that the number cannot pass to another process in between.
+fn deliver(family: &Family, pid: u32, signal: i32) -> Result<()> {
+    let process = Pid::from_raw(pid as i32).and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
+    let process = process.ok_or(Errno::SRCH)?;
+    family.require(pid)?;
+    // SAFETY: without a `siginfo` the call takes no memory.
+    checked(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, 0usize, 0) }).map(drop)
+}
+
+/// Adds `SA_RESTART` to a handler for `SIGCHLD`. A signal ends the wait for the supervisor, and shells take a `stat`
+/// that a child's end interrupted for a missing file.
+pub(super) fn restart_after_child(caller: &Caller<'_>, action: u64) -> Answer {
+    let flags_at = action.wrapping_add(size_of::<usize>() as u64);
+    let mut flags = [0; 4];
+    if action != 0 && caller.call.read(flags_at, &mut flags).is_ok() {
+        let _ = caller.write(flags_at, &(i32::from_ne_bytes(flags) | libc::SA_RESTART).to_ne_bytes());
+    }
+    Answer::Resume
+}
