@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+from contextlib import closing
 from typing import Iterator
 
+from clients import Caller, Http
 from installed import growth
-from measure import Effort, Row, Timed, echo, latencies, timed_tool
+from measure import Effort, Row, Timed, check, echo, latencies, timed_tool
 from one_call import timed_run
-from servers import our_stdio, start
+from servers import our_http, our_stdio, start
 from stage import TEXT_SCHEMA, Stage
 
 PARALLEL, MOST_SLOWDOWN = 10, 1.5
@@ -52,19 +54,26 @@ def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
         session = server.session()
         ten, one = latencies([timed_tool(session, f"nap-{count}") for count in (PARALLEL, 1)], few)
         yield growth(f"{PARALLEL} independent 200 ms steps, Python, served", "One step", ten, one, MOST_SLOWDOWN)
+    yield from engine(stage, effort)
 
-        direct = timed_tool(session, "echo", echo)
-        chains = [timed_tool(session, f"{skill}-chain") for skill in ("echo", "effect")]
-        calls, *chained = latencies([lambda number: sum(direct(number) for _ in range(CHAIN)), *chains], few * 5)
-    for kind, target, total in zip(("", ", each with side effects"), (MOST_ADDED_MS, 0), chained):
-        added = (total - calls) / CHAIN
-        figures = [f"{time / CHAIN:.3f} ms" for time in (total, calls)]
-        yield Row(
-            f"A step in a served chain of {CHAIN}{kind}",
-            "The same calls, one by one",
-            figures[0],
-            figures[1],
-            f"{added:+.3f} ms",
-            f"under {target} ms more" if target else "",
-            not target or added < target,
-        )
+
+def engine(stage: Stage, effort: Effort) -> Iterator[Row]:
+    """What is left of a chain's own time without its steps' calls. That includes making each step's cell ready again."""
+    token = stage.token("bench")
+    with start(stage, our_http(stage)) as server, closing(Http(server.port())) as connection:
+        caller = Caller(connection.port, token)
+
+        def between(name: str) -> Timed:
+            def run(number: int) -> float:
+                arguments, expected = echo(number)
+                reply = json.loads(connection.exchange(caller.invoke(name, arguments)))
+                check(reply.get("result", reply), expected)
+                meta = reply["meta"]
+                return float(meta["durationMs"] - sum(step["durationMs"] for step in meta["steps"])) / CHAIN
+
+            return run
+
+        plain, synced = latencies([between("echo-chain"), between("effect-chain")], max(1, effort.rounds // 5))
+    case, limit = f"The engine, for each step of a served chain of {CHAIN}", f"under {MOST_ADDED_MS} ms"
+    yield Row(case, "", f"{plain:.3f} ms", "", "", limit, plain < MOST_ADDED_MS)
+    yield Row("The same with side effects, each synced to disk first", "", f"{synced:.3f} ms", "", "", "", True)

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Workflow;
 use super::read::flaw;
+use super::{Step, Workflow};
 use crate::schema::Flaw;
 
 impl Workflow {
@@ -15,7 +15,7 @@ impl Workflow {
         let of_result = self.result.iter().flat_map(|result| result.reads("/result")).map(|read| (read, true));
         for (read, is_certain) in of_steps.chain(of_result) {
             let Some(root) = read.root().filter(|name| !self.outputs.contains_key(*name)) else { continue };
-            if let Some(meant) = self.misspelt_output(root) {
+            if let Some(meant) = self.meant_output(read.keys, &read.at) {
                 let fix = format!("Did you mean `.{meant}`? If it is a field of the input, add an `inputSchema`.");
                 return flaw(read.at.clone(), format!("no step has the output `{root}`"), fix);
             }
@@ -37,11 +37,17 @@ impl Workflow {
         Ok(schema)
     }
 
-    /// One slip away from an output. `url` beside `urls` is no slip.
-    fn misspelt_output(&self, name: &str) -> Option<&str> {
+    /// One slip away from an output, though `url` beside `urls` is none. Or the name of another step, with keys after it.
+    fn meant_output(&self, keys: &[String], at: &str) -> Option<&str> {
+        let name = keys.first()?.to_lowercase();
         let is_near = |output: &&str| {
-            name.len() > 4 && strsim::damerau_levenshtein(name, output) == 1 && output.strip_suffix('s') != Some(name)
+            let slips = strsim::damerau_levenshtein(&name, &output.to_lowercase());
+            slips == 0 || slips == 1 && name.len() > 4 && output.strip_suffix('s') != Some(&name)
         };
-        self.steps.iter().filter_map(|step| step.output.as_deref()).find(is_near)
+        let is_named = |(index, step): &(usize, &Step)| {
+            step.name == keys[0] && keys.len() > 1 && !at.starts_with(&format!("/steps/{index}/"))
+        };
+        let near = self.steps.iter().filter_map(|step| step.output.as_deref()).find(is_near);
+        near.or_else(|| self.steps.iter().enumerate().find(is_named)?.1.output.as_deref())
     }
 }

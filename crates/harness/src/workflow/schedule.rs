@@ -186,9 +186,10 @@ impl<'a> Schedule<'a> {
         self.tell_progress(state, task);
     }
 
+    /// For MCP clients and jobs.
     fn tell_progress(&self, state: &mut State, task: Task) {
         let Setting { nest, workflow, meta, .. } = &self.setting;
-        if nest.depth == 0 && state.told.elapsed() >= PROGRESS_INTERVAL {
+        if nest.depth == 0 && nest.harness.server.is_some() && state.told.elapsed() >= PROGRESS_INTERVAL {
             state.told = Instant::now();
             let mut line = LogLine::new("info", format!("step {} has ended", workflow.steps[task.step].name));
             line.fields.extend(

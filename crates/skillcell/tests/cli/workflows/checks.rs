@@ -122,11 +122,11 @@ fn without_a_schema_the_input_is_what_the_templates_read() {
     assert_eq!(world.notes().len(), 0);
     let outputs = world.run_flow(&["--ticket", r#"{"user": {"email": "a@b.c"}}"#]).outputs();
     assert_eq!(outputs, json!({ "letter": { "to": "a@b.c", "copies": 1 } }));
-    world.write("skills/flow.yaml", world.read("skills/flow.yaml") + "result: '{{ .lettre }}'");
-    assert_eq!(
-        world.run_flow(&[]).error(1, "INVALID_MANIFEST")["hint"].as_str().unwrap()[..23],
-        *"Did you mean `.letter`?"
-    );
+    let sound = world.read("skills/flow.yaml");
+    for slip in [".lettre", ".LETTER", ".mail.to"] {
+        world.write("skills/flow.yaml", format!("{sound}  - {{name: last, skill: echo, if: {slip}}}"));
+        assert_has(&world.run_flow(&[]).error(1, "INVALID_MANIFEST")["hint"], "Did you mean `.letter`?");
+    }
 }
 
 #[test]
