@@ -2,6 +2,7 @@
 
 mod client;
 mod copy;
+mod folders;
 mod hooks;
 mod json;
 mod library;
@@ -20,7 +21,7 @@ use crate::output;
 use client::TOKEN_VARIABLE;
 pub use client::{Client, program, quote};
 pub use copy::{Inside, point_into_skill, readable_files};
-pub use library::refresh;
+pub use folders::refresh;
 use settings::Change;
 use state::{Agent, Connections};
 
@@ -85,11 +86,11 @@ fn connect(
     if is_local {
         connections.stored.program = program;
         connections.stored.agents.insert(server.path.clone(), agent.clone());
-        lines.extend(library::show_to(harness, &mut connections, &agent));
+        lines.extend(folders::show_to(harness, &mut connections, &agent));
         lines.push(client.next_step().into());
     } else {
         let former = connections.stored.agents.remove(&server.path).unwrap_or(agent);
-        lines.extend(library::withdraw(harness, &mut connections, &former));
+        lines.extend(folders::withdraw(harness, &mut connections, &former));
     }
     connections.save()?;
     if url.is_some() {

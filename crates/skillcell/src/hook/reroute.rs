@@ -185,7 +185,13 @@ impl Walk<'_> {
             .filter(|it| !IMPORT_PATHS.contains(it) && !SETTINGS_NO_MATTER.contains(it))
             .for_each(|it| flag("--allow-env", it));
         launch.packages.iter().for_each(|package| flag("--with", package));
-        words.extend([skill, if is_its_own { &inside.path } else { &operand.text }].map(|word| quote(word)));
+        let operand_text = match operand.text.as_str() {
+            _ if is_its_own => inside.path.clone(),
+            "-m" => "-m".into(),
+            // In full, or a script of the skill's with that name would run.
+            file => self.folder.join(file).display().to_string(),
+        };
+        words.extend([quote(skill), quote(&operand_text)]);
 
         let mut edits = vec![(head[0].span.start..operand.span.end, words.join(" "))];
         // Each word of a variable that holds several has the same span.

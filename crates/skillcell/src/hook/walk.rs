@@ -12,6 +12,8 @@ use crate::connect::{Inside, quote};
 const MAX_PATH: usize = 4096;
 /// Of `bash -c` and `eval`, in one command.
 const MAX_INNER_SCRIPTS: usize = 64;
+/// Of the words in a pipeline that may name what flows through it.
+const MAX_INPUTS: usize = 64;
 
 #[derive(Default)]
 pub struct Verdict {
@@ -90,6 +92,7 @@ impl<'a> Walk<'a> {
                     inputs.extend(command.input_file.iter().map(|word| self.expand(word)));
                     edits.extend(self.command(script, &command, &words, &inputs));
                     inputs.extend(words.into_iter().skip(1));
+                    inputs.truncate(MAX_INPUTS);
                     previous = inputs;
                 }
             }

@@ -54,6 +54,7 @@ fn a_direct_run_of_a_script_goes_through_exec() {
     let stored = world.sh("echo ../state/store/packages/tool/*/tool");
     world.link("work/link.py", &world.path("home/.claude/skills/tool/scripts/x.py"));
     world.write("work/mine.py", "import scripts.x");
+    world.write("work/scripts/x.js", "process.stdout.write('mine')");
     assert_eq!(world.bash(&format!("sh {TOOL}/scripts/x.sh a")), "free [a]");
     for (command, expected) in [
         ("python3 -u @/scripts/x.py a --yes", "confined a --yes"),
@@ -70,6 +71,7 @@ fn a_direct_run_of_a_script_goes_through_exec() {
         ("echo \"<$(sh @/scripts/x.sh)>\" `sh @/scripts/x.sh`", "<confined> confined\n"),
         ("cat <<'E' >/dev/null\nit's\nE\nsh ../home/.claude/skills/tool/scripts/x.sh # it's", "confined"),
         ("python3 link.py", "confined"),
+        ("NODE_PATH=@ node scripts/x.js", "mine"),
         ("PYTHONPATH=@ python3 mine.py", "confined"),
         (&format!("sh {}/scripts/x.sh", stored.trim()), "confined"),
         ("cd @ && sh scripts/copy.sh assets/a.txt out.txt; cd - >/dev/null; cat out.txt", "asset"),
