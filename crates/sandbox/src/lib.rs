@@ -5,8 +5,8 @@
 
 #![allow(unsafe_code)]
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("skillcell runs on x86-64 Linux only");
+#[cfg(not(all(target_os = "linux", target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("skillcell runs only on Linux, on x86-64 or aarch64");
 
 mod cancel;
 mod cell;

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use rustix::io::Errno;
 
 use crate::error::checked;
+use crate::seccomp::machine;
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -88,12 +89,12 @@ impl Call {
 
     pub fn attempt(&self) -> Option<Attempt> {
         let (purpose, folder, path) = match self.number {
-            libc::SYS_open => (purpose_of_open(self.arguments[1]), None, 0),
-            libc::SYS_openat => (purpose_of_open(self.arguments[2]), Some(0), 1),
-            libc::SYS_creat => (Use::Create, None, 0),
-            libc::SYS_execve => (Use::Run, None, 0),
-            libc::SYS_execveat => (Use::Run, Some(0), 1),
-            libc::SYS_connect => return self.destination(),
+            machine::SYS_open => (purpose_of_open(self.arguments[1]), None, 0),
+            machine::SYS_openat => (purpose_of_open(self.arguments[2]), Some(0), 1),
+            machine::SYS_creat => (Use::Create, None, 0),
+            machine::SYS_execve => (Use::Run, None, 0),
+            machine::SYS_execveat => (Use::Run, Some(0), 1),
+            machine::SYS_connect => return self.destination(),
             _ => return None,
         };
         Some(Attempt::File(purpose, self.path(folder, path)?))

@@ -51,10 +51,9 @@ impl<'a> Caller<'a> {
     }
 
     /// The call as an architecture without the older forms would make it.
-    #[cfg(target_arch = "x86_64")]
     #[allow(non_upper_case_globals)]
     pub fn newest_form(&self) -> (i64, [u64; 6]) {
-        use libc::*;
+        use crate::seccomp::machine::*;
         let [a, b, c, ..] = self.call.arguments;
         let (here, link) = (AT_FDCWD as u64, AT_SYMLINK_NOFOLLOW as u64);
         match self.call.number {
@@ -76,11 +75,6 @@ impl<'a> Caller<'a> {
             SYS_lchown => (SYS_fchownat, [here, a, b, c, link, 0]),
             number => (number, self.call.arguments),
         }
-    }
-
-    #[cfg(not(target_arch = "x86_64"))]
-    pub fn newest_form(&self) -> (i64, [u64; 6]) {
-        (self.call.number, self.call.arguments)
     }
 
     /// `flags` are those of the `*at` calls.

@@ -121,7 +121,7 @@ impl Mediator {
 
     #[allow(non_upper_case_globals)]
     fn carry_out(&mut self, caller: &Caller<'_>, denials: &mut Denials) -> Result<Answer> {
-        use libc::*;
+        use crate::seccomp::machine::*;
         let Self { family, groups, files, sockets, .. } = self;
         let (number, [a, b, c, d, e, _]) = caller.newest_form();
         let (at, named, open) =

@@ -2,9 +2,8 @@
 //!
 //! Whatever names a file, an address or another process goes to the supervisor, and what it cannot carry out is refused.
 
-use libc::*;
-
 use super::Rule::{self, Allow, Fail, Observe};
+use super::machine::*;
 
 #[rustfmt::skip]
 const MEDIATED: &[c_long] = &[
@@ -31,7 +30,6 @@ const ABSENT: &[c_long] = &[
 ];
 
 /// The older forms of calls, which newer architectures do not have.
-#[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLDER: [&[c_long]; 2] = [
     &[
@@ -40,8 +38,6 @@ const OLDER: [&[c_long]; 2] = [
     ],
     &[SYS_utime, SYS_utimes, SYS_futimesat, SYS_inotify_init],
 ];
-#[cfg(not(target_arch = "x86_64"))]
-const OLDER: [&[c_long]; 2] = [&[], &[]];
 
 /// Their first argument is a process, or 0 for the caller.
 #[rustfmt::skip]
@@ -113,6 +109,6 @@ const CONDITIONS: &[(&[c_long], Rule)] = &[
 pub(super) fn tighten(rules: &mut [Rule]) {
     let plain = [(MEDIATED, Observe), (OLDER[0], Observe), (ABSENT, Fail(ENOSYS)), (OLDER[1], Fail(ENOSYS))];
     for (numbers, rule) in plain.iter().chain(CONDITIONS) {
-        numbers.iter().for_each(|number| rules[*number as usize] = *rule);
+        super::assign(rules, numbers, *rule);
     }
 }

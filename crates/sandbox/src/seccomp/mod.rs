@@ -1,5 +1,6 @@
 //! Compiles the table of system calls to a binary search over ranges, which loads far faster than a list.
 
+pub(crate) mod machine;
 mod mediated;
 mod table;
 
@@ -12,9 +13,9 @@ use libc::{
 
 use crate::Isolation;
 use crate::error::checked;
+use machine::AUDIT_ARCH;
 pub(crate) use table::LITTERING;
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;
 const UNOBSERVED: u32 = (libc::O_DIRECTORY | libc::O_PATH) as u32;
@@ -93,11 +94,16 @@ impl Filter {
     }
 }
 
+/// Passes over the calls that this architecture does not have.
+fn assign(rules: &mut [Rule], numbers: &[libc::c_long], rule: Rule) {
+    numbers.iter().filter_map(|number| usize::try_from(*number).ok()).for_each(|number| rules[number] = rule);
+}
+
 /// `rules` is indexed by call number. Its last rule holds for every higher number, x32's included.
 fn compile(rules: &[Rule]) -> Vec<sock_filter> {
     let mut ranges: Vec<(u32, Rule)> = (0..).zip(rules.iter().copied()).collect();
     ranges.dedup_by_key(|(_, rule)| *rule);
-    let mut program = vec![load_word(ARCH_OFFSET), jump(BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0)];
+    let mut program = vec![load_word(ARCH_OFFSET), jump(BPF_JEQ, AUDIT_ARCH, 1, 0)];
     decide(Rule::Fail(libc::ENOSYS), &mut program);
     program.push(load_word(NUMBER_OFFSET));
     search(&ranges, &mut program);
@@ -302,8 +308,8 @@ mod tests {
             let program = compile(&rules);
             let unknown = expected(Rule::Fail(libc::ENOSYS), arguments);
             for (number, rule) in (0..).zip(&rules) {
-                prop_assert_eq!(interpret(&program, AUDIT_ARCH_X86_64, number, arguments), expected(*rule, arguments));
-                prop_assert_eq!(interpret(&program, AUDIT_ARCH_X86_64, number | 0x4000_0000, arguments), unknown, "x32");
+                prop_assert_eq!(interpret(&program, AUDIT_ARCH, number, arguments), expected(*rule, arguments));
+                prop_assert_eq!(interpret(&program, AUDIT_ARCH, number | 0x4000_0000, arguments), unknown, "x32");
                 prop_assert_eq!(interpret(&program, 0x4000_0003, number, arguments), unknown, "i386");
             }
         }

@@ -1,10 +1,9 @@
-//! Which system calls a cell may make, on x86-64.
+//! Which system calls a cell may make.
 //!
 //! Any other is `ENOSYS`, as on an older kernel, so programs fall back: from `clone3` and `openat2`, whose flags a
 //! filter cannot see, and from `io_uring`, which would bypass it.
 
-use libc::*;
-
+use super::machine::*;
 use super::{Filter, Rule};
 
 #[rustfmt::skip]
@@ -123,7 +122,7 @@ pub(super) fn rules(filter: Filter, as_root: bool, landlock_guards_sockets: bool
     ];
     let mut rules = vec![Rule::Fail(ENOSYS); 512];
     for (numbers, rule) in groups {
-        numbers.iter().for_each(|number| rules[*number as usize] = *rule);
+        super::assign(&mut rules, numbers, *rule);
     }
     rules
 }
