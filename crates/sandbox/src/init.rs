@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getegid, geteuid};
 
+use crate::cgroup::Cgroup;
 use crate::cores::Cores;
 use crate::error::{cannot, checked};
 use crate::inside::{self, Inheritance};
@@ -25,6 +26,7 @@ pub(crate) struct Init {
     pub channel: UnixStream,
     /// It also ends when this rings.
     watchdog: Timer,
+    pub cgroup: Option<Cgroup>,
 }
 
 impl Init {
@@ -32,7 +34,8 @@ impl Init {
         let (channel, inner_channel) = UnixStream::pair().map_err(cannot("create a socket"))?;
         let watchdog = Timer::new()?;
         let (pid, pidfd) = starter::fork(isolation, inner_channel.as_fd(), watchdog.as_fd())?;
-        let init = Self { isolation, pid, pidfd, channel, watchdog };
+        let mut init = Self { isolation, pid, pidfd, channel, watchdog, cgroup: None };
+        init.cgroup = Cgroup::around(pid)?;
         if isolation == Isolation::Namespaces {
             map_user(pid).map_err(cannot("map the user into a user namespace"))?;
         }

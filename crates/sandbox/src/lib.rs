@@ -10,6 +10,7 @@ compile_error!("skillcell runs only on Linux, on x86-64 or aarch64");
 
 mod cancel;
 mod cell;
+mod cgroup;
 mod channel;
 mod connect;
 mod cores;
@@ -42,6 +43,7 @@ mod warm;
 
 pub use cancel::Cancel;
 pub use cell::Cell;
+pub use cgroup::{NoCgroup, delegated_cgroup};
 pub use denials::Denial;
 pub use error::Error;
 pub use finished::{Call, End, Finished, Resource};

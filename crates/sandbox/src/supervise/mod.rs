@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
+use crate::cgroup::Cgroup;
 use crate::channel::{self, Handles, Report};
 use crate::connect::Connector;
 use crate::denials::Denials;
@@ -156,13 +157,18 @@ impl Supervisor {
 
     /// `None` once the turn has what it waits for.
     fn attend(&mut self, turn: &mut Turn<'_, '_>) -> Result<Option<End>, Error> {
+        self.init.cgroup.iter_mut().try_for_each(|cgroup| cgroup.limit(turn.limits))?;
         self.init.watch(Some(turn.deadline.saturating_duration_since(Instant::now())))?;
         // A process that stays is counted across its calls. Any other is still starting.
         if turn.until != (Until::Frame { stays: true }) || self.alarm_at.is_none_or(|at| at > turn.deadline) {
             self.set_alarm(2 * COUNT_INTERVAL, turn.deadline)?;
         }
-        let ended = self.serve(turn)?;
-        self.init.watch(None).map(|()| ended)
+        let ended = self.serve(turn);
+        if self.init.cgroup.as_ref().is_some_and(Cgroup::ran_out) {
+            self.kill();
+            return Ok(Some(End::Exhausted(Resource::Memory)));
+        }
+        self.init.watch(None).and(ended)
     }
 
     fn serve(&mut self, turn: &mut Turn<'_, '_>) -> Result<Option<End>, Error> {
