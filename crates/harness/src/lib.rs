@@ -69,6 +69,7 @@ pub use scopes::ANONYMOUS;
 pub use secrets::{SecretSource, Secrets};
 pub use skillcell_contract::{Contract, Error};
 pub use skillcell_policy::{Changes, Grants, NamedFile, Need};
+pub use skillcell_runtime::sandbox_hint;
 pub use skillcell_runtime::{LogLine, UndeclaredImport, serve_if_helper, undeclared_imports};
 pub use skillcell_sandbox::{Cancel, Isolation};
 pub use workflow::{Resume, StepReport};

@@ -27,15 +27,15 @@ pub(crate) fn sandbox_error(error: skillcell_sandbox::Error) -> Error {
         Unavailable { action, cause } if action.starts_with("copy") && cause.kind() == ErrorKind::PermissionDenied => {
             (ErrorCode::PermissionDenied, "An output file that exists must be readable.")
         }
-        Unavailable { action, .. } => (ErrorCode::SandboxUnavailable, remedy(action)),
+        Unavailable { action, .. } => (ErrorCode::SandboxUnavailable, sandbox_hint(Isolation::current(), action)),
     };
     Error::new(code, message).with_hint(hint)
 }
 
 /// For the step of building or serving a cell that the host refused.
-fn remedy(action: &str) -> &'static str {
+pub fn sandbox_hint(isolation: Isolation, action: &str) -> &'static str {
     let is = |start| action.starts_with(start);
-    match Isolation::current() {
+    match isolation {
         _ if is("use Landlock") => {
             "skillcell needs Linux 5.19 or later, with Landlock enabled. It never runs a skill unconfined. Run `skillcell doctor`."
         }

@@ -33,6 +33,7 @@ use skillcell_sandbox::{Call, Cancel, End, Finished, Outside};
 
 pub use calls::CallSkill;
 pub use cells::{Cells, Spent};
+pub use failure::sandbox_hint;
 pub use interpreter::Interpreters;
 pub use launch::{Launch, time_limit};
 pub use logs::LogLine;

@@ -29,7 +29,7 @@ pub(crate) fn rights(access: Access, is_folder: bool) -> u64 {
         | when(access.write && is_folder, CHANGE_FOLDER)
 }
 
-fn version() -> Result<i64> {
+pub(crate) fn version() -> Result<i64> {
     const GET_VERSION: u32 = 1;
     // SAFETY: this form of the call takes no memory.
     checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, GET_VERSION) })

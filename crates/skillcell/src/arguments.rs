@@ -73,6 +73,8 @@ pub enum Command {
     Hook(crate::hook::HookArguments),
     /// Print a skill's instructions as an agent is shown them, or one of its files
     Show(crate::show::ShowArguments),
+    /// Try each protection and runtime on this host, and say how to mend what fails
+    Doctor(crate::doctor::DoctorArguments),
     /// Add, list and remove registries, or serve one
     Registry(crate::registry::RegistryArguments),
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod connect;
 mod diff;
+mod doctor;
 mod exec;
 mod fields;
 mod gateway;
@@ -67,6 +68,7 @@ fn main() -> ExitCode {
         Command::Token(arguments) => Ok(token::main(arguments)),
         Command::Secret(arguments) => Ok(secret::main(&harness, arguments)),
         Command::Validate(arguments) => Ok(validate::main(&harness, &arguments)),
+        Command::Doctor(arguments) => Ok(doctor::main(&harness, &arguments)),
         Command::Diff(arguments) => Ok(diff::main(&harness, &arguments)),
         Command::Grant(arguments) => Ok(grant::grant(&harness, &arguments)),
         Command::Revoke(arguments) => Ok(grant::revoke(&harness, &arguments)),
