@@ -3,8 +3,10 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
 
 use crate::error::checked;
 
@@ -13,6 +15,12 @@ use crate::error::checked;
 pub struct Cancel(OwnedFd);
 
 static ON_SIGNAL: OnceLock<Cancel> = OnceLock::new();
+static LAST_SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+/// The one that set [`Cancel::on_signals`].
+pub(crate) fn last_signal() -> Option<Signal> {
+    Signal::from_named_raw(LAST_SIGNAL.load(Ordering::Relaxed))
+}
 
 impl Cancel {
     pub fn new() -> io::Result<Self> {
@@ -21,7 +29,8 @@ impl Cancel {
 
     /// The flag that SIGINT, SIGTERM and SIGHUP set from now on. Only the same signal again ends this process.
     pub fn on_signals() -> io::Result<&'static Self> {
-        extern "C" fn handle(_: libc::c_int) {
+        extern "C" fn handle(signal: libc::c_int) {
+            LAST_SIGNAL.store(signal, Ordering::Relaxed);
             if let Some(flag) = ON_SIGNAL.get() {
                 flag.cancel();
             }

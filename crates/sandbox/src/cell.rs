@@ -41,7 +41,9 @@ impl Cell {
     }
 
     /// Takes over reading its output and its log, which then have no limit. The pipes do not block.
+    /// A signal that cancels the call is then passed on first, and the program has a moment to end by itself.
     pub fn take_outputs(&mut self) -> [Option<OwnedFd>; 2] {
+        self.supervisor.streams.are_taken = true;
         [self.supervisor.streams.output.take(), self.supervisor.streams.log.take()]
     }
 

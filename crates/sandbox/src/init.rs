@@ -53,6 +53,13 @@ impl Init {
         self.watchdog.set(time.map(|time| time + GRACE))
     }
 
+    /// Sends a signal to the program, and to what it has orphaned. False if none got it.
+    pub fn signal_children(&self, signal: Signal) -> bool {
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid)).unwrap_or_default();
+        let children = children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?));
+        children.filter(|pid| rustix::process::kill_process(*pid, signal).is_ok()).count() > 0
+    }
+
     /// Lets it go once it is the only process left. It takes the namespaces down on another core, beside the reply.
     pub fn dismiss(&self) {
         // There it would take the private files with it.

@@ -21,6 +21,8 @@ pub(crate) struct Streams {
     pub input_bytes: usize,
     pub output: Option<OwnedFd>,
     pub log: Option<OwnedFd>,
+    /// Whether the caller has taken them, and so stands where a shell would.
+    pub are_taken: bool,
     /// A program that starts ahead of its call closes this once it waits for one.
     pub ready: Option<OwnedFd>,
 }

@@ -30,6 +30,8 @@ pub(crate) use turn::Until;
 
 /// How often memory and processes are counted.
 const COUNT_INTERVAL: Duration = Duration::from_millis(20);
+/// For a program that was passed a signal.
+const TIME_TO_END: Duration = Duration::from_secs(3);
 const QUICK_REPLY: Duration = Duration::from_micros(150);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -187,6 +189,7 @@ impl Supervisor {
                     Source::Input => self.write_input(turn),
                     Source::Output => drop(self.read_output(turn)),
                     Source::Log => drop(self.read_log(turn)),
+                    Source::Cancel if self.passes_on_signal(turn) => {}
                     Source::Cancel => return Ok(Some(End::Cancelled)),
                     Source::Channel => match channel::receive(self.init.channel.as_fd()) {
                         Ok(Some(Report::Listening(socket))) => self.listeners.push(socket.into()),
@@ -216,12 +219,23 @@ impl Supervisor {
         }
     }
 
+    fn passes_on_signal(&self, turn: &mut Turn<'_, '_>) -> bool {
+        let signal = crate::cancel::last_signal().filter(|_| self.streams.are_taken && self.handles.is_some());
+        turn.is_signalled = signal.is_some_and(|signal| self.init.signal_children(signal));
+        (turn.call.cancel, turn.deadline) = (None, turn.deadline.min(Instant::now() + TIME_TO_END));
+        turn.is_signalled
+    }
+
     fn check_limits(&mut self, turn: &Turn<'_, '_>) -> Result<Option<End>, Error> {
         let now = Instant::now();
         let exceeded = self.exceeded(turn.limits);
         // Counting many processes is slow, and must leave time for their calls.
         self.set_alarm(COUNT_INTERVAL.max(now.elapsed()), turn.deadline)?;
-        Ok(exceeded.map(End::Exhausted).or((now >= turn.deadline).then_some(End::TimedOut)))
+        Ok(exceeded.map(End::Exhausted).or((now >= turn.deadline).then_some(if turn.is_signalled {
+            End::Cancelled
+        } else {
+            End::TimedOut
+        })))
     }
 
     /// A timeout on `poll` would set a timer anew for every observed call.

@@ -27,12 +27,22 @@ pub(super) struct Turn<'a, 'b> {
     pub deadline: Instant,
     pub output: Vec<u8>,
     pub log_bytes: usize,
+    pub is_signalled: bool,
 }
 
 impl<'a, 'b> Turn<'a, 'b> {
     pub fn new(until: Until, limits: &'a Limits, call: Call<'b>) -> Self {
         let started = Instant::now();
-        Self { until, limits, started, deadline: started + call.time, call, output: Vec::new(), log_bytes: 0 }
+        Self {
+            until,
+            limits,
+            started,
+            deadline: started + call.time,
+            call,
+            output: Vec::new(),
+            log_bytes: 0,
+            is_signalled: false,
+        }
     }
 
     pub fn is_in_call(&self) -> bool {

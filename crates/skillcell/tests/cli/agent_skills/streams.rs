@@ -65,3 +65,20 @@ fn output_that_cannot_be_written_is_a_failure() {
     world.tool(&[]);
     assert_has(shell(&world, "X echo lost 2>&1 >/dev/full || echo $?"), "No space left on device (os error 28)\n125");
 }
+
+#[test]
+fn a_signal_reaches_the_script_which_then_has_a_moment_to_end() {
+    let world = World::new();
+    let script = "import signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: eval(sys.argv[1]))
+print('ready', file=sys.stderr, flush=True)
+time.sleep(60)";
+    world.tool(&[("wait.py", script)]);
+    for (handler, status) in [("sys.exit(7)", 7), ("None", 130)] {
+        let mut child = world.command(&["exec", "tool", "wait.py", handler]).spawn().unwrap();
+        await_log(&mut child);
+        rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::TERM).unwrap();
+        assert_eq!(wait(child).status, status);
+    }
+    assert_eq!(world.processes(), [""; 0]);
+}
