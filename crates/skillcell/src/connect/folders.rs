@@ -14,8 +14,6 @@ use super::quote;
 use super::state::{Agent, Connections};
 use crate::output;
 
-const SKILLS_PER_THREAD: usize = 5;
-
 /// One pass over the folders.
 struct Pass<'a> {
     harness: &'a Harness,
@@ -136,16 +134,11 @@ impl Pass<'_> {
         if !self.is_thorough && entries.iter().any(is_new_search) {
             self.problems.push(format!("past {MOST_SHOWN} skills, {} has one that searches them", folder.display()));
         }
-        let put = |(name, entry): &(&String, &Entry)| {
-            let error = self.put(&folder.join(name), name, entry, ours.get(*name)).err()?;
+        let put = |(name, entry): (&String, &Entry)| {
+            let error = self.put(&folder.join(name), name, entry, ours.get(name)).err()?;
             Some(format!("{name} is not shown to the agent: {}", error.message))
         };
-        let all = Vec::from_iter(entries);
-        let failures = std::thread::scope(|scope| {
-            let shares = all.chunks(SKILLS_PER_THREAD);
-            let threads = Vec::from_iter(shares.map(|it| scope.spawn(|| Vec::from_iter(it.iter().filter_map(&put)))));
-            Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().expect("it does not panic")))
-        });
+        let failures = Vec::from_iter(entries.iter().filter_map(put));
         let shown = entries.len() - failures.len();
         self.problems.extend(failures);
         ours.retain(|name, _| !entries.contains_key(name));
