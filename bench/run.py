@@ -16,6 +16,7 @@ from typing import Callable, Iterator
 
 import egress
 import features
+import fuzzing
 import growth
 import installed
 import managing
@@ -46,6 +47,7 @@ CASES: dict[str, Callable[[Stage, Effort], Iterator[Row]]] = {
     "workflows": workflows.rows,
     "egress": egress.rows,
     "features": features.rows,
+    "fuzzing": fuzzing.rows,
 }
 
 

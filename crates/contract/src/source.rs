@@ -31,6 +31,12 @@ impl Source {
         Ok(Self { value, documents: vec![document], origins, layout_keys: Vec::new() })
     }
 
+    /// Starts from all of `document`, whatever it holds.
+    pub fn whole(document: Document) -> Self {
+        let value = document.value.clone();
+        Self { value, documents: vec![document.into()], origins: Vec::new(), layout_keys: Vec::new() }
+    }
+
     pub fn get(&self, pointer: &str) -> Option<&Value> {
         self.value.pointer(pointer).filter(|value| !value.is_null())
     }

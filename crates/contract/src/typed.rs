@@ -12,20 +12,27 @@ use crate::{Error, ErrorCode, Result, SkillFiles};
 
 /// Reads a JSON or YAML file of settings. One with nothing in it is the empty object.
 pub fn read_settings<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let invalid = |error| Error { code: ErrorCode::InvalidInput, ..error };
-    let real = path
-        .canonicalize()
-        .map_err(|error| Error::new(ErrorCode::InvalidInput, format!("cannot read {}: {error}", path.display())))?;
-    let text = Document::read_text(&SkillFiles::Folder("/".into()), &real);
-    let text = text.map_err(|error| invalid(Error { hint: None, ..error }))?;
-    let mut document = Document::parse(path.to_owned(), text, "yaml").map_err(invalid)?;
+    let mut document = Document::parse(path.to_owned(), read_any_text(path)?, "yaml").map_err(as_bad_input)?;
     if document.value.is_null() {
         document.value = Map::new().into();
     }
     if !document.value.is_object() {
-        return Err(invalid(document.error("", Problem::new("expected an object", "Write keys and values."))));
+        return Err(as_bad_input(document.error("", Problem::new("expected an object", "Write keys and values."))));
     }
-    Source::new(document, "").and_then(|source| typed(&source)).map_err(invalid)
+    Source::new(document, "").and_then(|source| typed(&source)).map_err(as_bad_input)
+}
+
+pub(crate) fn as_bad_input(error: Error) -> Error {
+    Error { code: ErrorCode::InvalidInput, ..error }
+}
+
+/// Of a file that is no skill's.
+pub(crate) fn read_any_text(path: &Path) -> Result<String> {
+    let real = path
+        .canonicalize()
+        .map_err(|error| Error::new(ErrorCode::InvalidInput, format!("cannot read {}: {error}", path.display())))?;
+    let text = Document::read_text(&SkillFiles::Folder("/".into()), &real);
+    text.map_err(|error| as_bad_input(Error { hint: None, ..error }))
 }
 
 pub(crate) fn typed<T: DeserializeOwned>(source: &Source) -> Result<T> {

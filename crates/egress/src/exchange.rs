@@ -98,12 +98,12 @@ pub(crate) async fn exchange(
     }
 }
 
-async fn forward(
+/// Refuses a request that may not go on a connection whose requests are read.
+pub(crate) fn screen(
     session: &Session,
     target: &Target,
-    sender: &mut Sender,
-    mut request: Request<UnsyncBoxBody<Bytes, hyper::Error>>,
-) -> Result<Response<Body>, Fault> {
+    request: &mut Request<impl hyper::body::Body>,
+) -> Result<(), Fault> {
     let sites = request.headers().get_all(HOST).iter().map(|site| site.to_str().unwrap_or_default());
     sites.chain(request.uri().host()).try_for_each(|site| check_same_site(target, site))?;
     if session.rules.only_get && !(matches!(*request.method(), Method::GET | Method::HEAD) && request.is_end_stream()) {
@@ -116,6 +116,16 @@ async fn forward(
     {
         return Err(failed("its requests are read, so it takes HTTP requests and no WebSocket or tunnel"));
     }
+    Ok(())
+}
+
+async fn forward(
+    session: &Session,
+    target: &Target,
+    sender: &mut Sender,
+    mut request: Request<UnsyncBoxBody<Bytes, hyper::Error>>,
+) -> Result<Response<Body>, Fault> {
+    screen(session, target, &mut request)?;
     if session.rules.secrets_for(target).any(|secret| request.uri().path().contains(&secret.placeholder())) {
         session
             .note(Note::Failed(format!("sends a bound secret to {target} in headers and queries, and not in a path")));

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use rustls::pki_types::ServerName;
 use rustls::server::Acceptor;
-use tokio::io::{AsyncWrite, join};
+use tokio::io::{AsyncRead, AsyncWrite, join};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
-use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
+use tokio_rustls::{LazyConfigAcceptor, StartHandshake, TlsConnector, client, server};
 
 use crate::authority::Authority;
 use crate::exchange::{check_same_site, exchange};
@@ -34,30 +34,55 @@ pub(crate) async fn intercept(
     let (reader, writer) = remote.into_split();
     let remote = join(reader, Forgiving(writer));
     if is_tls {
-        let greeting = LazyConfigAcceptor::new(Acceptor::default(), &mut *cell).await?;
-        let asked = greeting.client_hello().server_name().map(str::to_owned);
-        asked.iter().try_for_each(|site| check_same_site(target, site))?;
-        let name = match &target.host {
-            Host::Name(name) => name.clone(),
-            Host::Address(address) => asked.unwrap_or_else(|| address.to_string()),
-        };
-        let own = Authority::get().and_then(|authority| authority.server(&name)).map_err(failed)?;
-        let name = ServerName::try_from(name).map_err(failed)?;
-        let connector = TlsConnector::from(trust::client().map_err(failed)?);
+        let greeting = Greeting::read(cell, target).await?;
         let remote = tokio::select! {
-            remote = connector.connect(name, remote) => remote.map_err(explain)?,
+            remote = secure(greeting.name.clone(), remote) => remote?,
             () = session.closing() => return Ok(()),
         };
-        let distrusted = |error| {
-            failed(format!("the skill broke off TLS, perhaps for want of trust in skillcell's authority: {error}"))
-        };
-        exchange(session, greeting.into_stream(own).await.map_err(distrusted)?, remote, target).await?;
+        exchange(session, greeting.answer().await?, remote, target).await?;
     } else {
         exchange(session, &mut *cell, remote, target).await?;
     }
     let _ = rustix::net::shutdown(&*cell, rustix::net::Shutdown::Write);
     let _ = tokio::time::timeout(LINGERING_TIME, tokio::io::copy(cell, &mut tokio::io::sink())).await;
     Ok(())
+}
+
+/// The start of the skill's TLS.
+pub(crate) struct Greeting<'a> {
+    /// The site that it means.
+    pub name: String,
+    start: StartHandshake<&'a mut TcpStream>,
+}
+
+impl<'a> Greeting<'a> {
+    pub async fn read(cell: &'a mut TcpStream, target: &Target) -> Result<Self, Fault> {
+        let start = LazyConfigAcceptor::new(Acceptor::default(), cell).await?;
+        let asked = start.client_hello().server_name().map(str::to_owned);
+        asked.iter().try_for_each(|site| check_same_site(target, site))?;
+        let name = match &target.host {
+            Host::Name(name) => name.clone(),
+            Host::Address(address) => asked.unwrap_or_else(|| address.to_string()),
+        };
+        Ok(Self { name, start })
+    }
+
+    /// As that site.
+    pub async fn answer(self) -> Result<server::TlsStream<&'a mut TcpStream>, Fault> {
+        let own = Authority::get().and_then(|authority| authority.server(&self.name)).map_err(failed)?;
+        self.start.into_stream(own).await.map_err(|error| {
+            failed(format!("the skill broke off TLS, perhaps for want of trust in skillcell's authority: {error}"))
+        })
+    }
+}
+
+/// Starts TLS with the real site, and checks its certificate.
+pub(crate) async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
+    name: String,
+    remote: S,
+) -> Result<client::TlsStream<S>, Fault> {
+    let name = ServerName::try_from(name).map_err(failed)?;
+    TlsConnector::from(trust::client().map_err(failed)?).connect(name, remote).await.map_err(explain)
 }
 
 fn explain(error: io::Error) -> Fault {

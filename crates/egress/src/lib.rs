@@ -16,6 +16,7 @@ mod pump;
 mod rules;
 mod session;
 mod swap;
+mod tap;
 mod trust;
 mod tunnel;
 mod upload;
@@ -31,6 +32,7 @@ use tokio::sync::oneshot;
 
 pub use rules::Rules;
 pub use session::{Note, Refusal};
+pub use tap::{Answer, SharedTap, Tap, TappedRequest, TappedResponse};
 pub use trust::Trust;
 
 use local::Local;
@@ -135,6 +137,7 @@ impl Outside for Egress {
 
     fn route(&mut self, address: SocketAddr, is_tcp: &dyn Fn() -> bool) -> Route {
         match self.names.target(address) {
+            Ok(_) if self.session.rules.tap.is_some() => Route::Granted,
             Ok(target) if target.is_on_loopback() && is_tcp() => self.local.dial(&self.session, target),
             target => target.err().unwrap_or(Route::Granted),
         }

@@ -13,7 +13,7 @@ const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6
 /// A skill cannot listen below this anyway.
 const FIRST_OPEN_PORT: u16 = 1024;
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Rules {
     pub hosts: Vec<Destination>,
     /// Those with no hosts are of no concern here.
@@ -22,6 +22,8 @@ pub struct Rules {
     pub trusted: Vec<Destination>,
     /// Whether connections may carry nothing but GET and HEAD requests without a body.
     pub only_get: bool,
+    /// Decides on each request to `hosts`, before anything is dialled.
+    pub tap: Option<crate::SharedTap>,
 }
 
 /// Where one connection is going.

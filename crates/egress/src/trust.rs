@@ -66,7 +66,8 @@ impl Trust {
 
     /// `None` if clients' own lists will do.
     pub fn new(rules: &Rules) -> Result<Option<Self>, String> {
-        let intercepts = rules.only_get || rules.secrets.iter().any(|secret| !secret.hosts.is_empty());
+        let intercepts =
+            rules.only_get || rules.tap.is_some() || rules.secrets.iter().any(|secret| !secret.hosts.is_empty());
         let own = intercepts.then(Authority::get).transpose()?.map(Authority::pem);
         Ok((intercepts || ON_HOST.is_adjusted).then(|| Self {
             system_file: ON_HOST.system_file.clone(),

@@ -30,6 +30,16 @@ pub(crate) async fn serve(
         Ok(cell) => cell,
         Err(error) => return session.note_fault(target, failed(error)),
     };
+    if let Some(tap) = &session.rules.tap {
+        match crate::tap::serve(session, &*tap.0, &mut cell, target).await {
+            Ok(true) => return,
+            Ok(false) => {}
+            Err(fault) => {
+                session.note_fault(target, fault);
+                return reset_on_close(&cell);
+            }
+        }
+    }
     let remote = match dialled {
         Some(stream) => adopt(stream).map(|stream| Remote { stream, forwarder: None }).map_err(failed),
         None => tokio::select! {

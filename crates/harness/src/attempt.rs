@@ -44,7 +44,8 @@ impl Course<'_> {
         }
         let surroundings = self.harness.surroundings(self.call.workspace)?;
         let permit = self.permit(skill, declaring, input, granted, &grants, &surroundings)?;
-        let secrets = self.harness.secrets.resolve(&skill.name, &permit.reach.secrets)?;
+        let mocks = self.call.rig.and_then(|rig| rig.secrets(&permit.reach.secrets));
+        let secrets = mocks.map_or_else(|| self.harness.secrets.resolve(&skill.name, &permit.reach.secrets), Ok)?;
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Err(Error { retryable: !self.is_spent, ..past_deadline("before the skill could start") });
@@ -165,6 +166,7 @@ impl Course<'_> {
             is_served: harness.server.is_some(),
             cache: cache.as_deref(),
             call_skill: call_skill.as_ref().map(|call_skill| call_skill as _),
+            rig: call.rig,
         };
         let mut outcome = run.in_cell(&harness.cells, &mut on_log)?;
         drop(cache);
@@ -172,6 +174,7 @@ impl Course<'_> {
             caches.change(skill, call.caller, std::mem::take(&mut outcome.cache_changes));
         }
         self.reply.meta.warm = outcome.cell.is_warm();
+        self.reply.meta.has_run = true;
         Ok(outcome)
     }
 

@@ -55,6 +55,8 @@ struct Line<'a> {
     output_hash: Option<String>,
     output_bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
+    cost_used: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     cached: bool,
@@ -133,6 +135,7 @@ impl Audit {
             input_hash: input.map(|input| hex(&input.hash)),
             output_hash: output.map(|output| hex(&output.hash)),
             output_bytes: output.map_or(0, |output| output.bytes),
+            cost_used: meta.cost_used.as_ref(),
             attempts: meta.attempts,
             cached: meta.cached,
             replayed: meta.replayed,

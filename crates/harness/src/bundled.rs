@@ -8,4 +8,5 @@ macro_rules! skill {
     };
 }
 
-pub(crate) const SKILLS: &[(&str, EmbeddedFiles)] = &[skill!("git-diff-stats": "skill.yaml", "main.py")];
+pub(crate) const SKILLS: &[(&str, EmbeddedFiles)] =
+    &[skill!("git-diff-stats": "skill.yaml", "main.py", "OWNERS", "test/errors.yaml")];

@@ -57,6 +57,8 @@ pub struct Call<'a> {
     pub resume: Option<&'a crate::Resume>,
     /// Set by the harness, for a step or a handler's call.
     pub parent: Option<&'a crate::Parent<'a>>,
+    /// For a test or a debugger.
+    pub rig: Option<&'a skillcell_runtime::Rig>,
 }
 
 impl<'a> Call<'a> {
@@ -79,6 +81,7 @@ impl<'a> Call<'a> {
             exports: None,
             resume: None,
             parent: None,
+            rig: None,
         }
     }
 

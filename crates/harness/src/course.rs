@@ -123,7 +123,8 @@ impl<'a> Course<'a> {
     /// What the skill holds at this moment. A server may have loaded it long ago, so its files are checked too.
     fn standing(&self, skill: &Skill) -> Result<Arc<Granted>> {
         self.harness.server.as_ref().map_or(Ok(()), |_| self.harness.store.recheck(skill))?;
-        self.harness.grants.current(skill)
+        let granted = self.harness.grants.current(skill)?;
+        Ok(if self.call.rig.is_some_and(|rig| rig.is_sealed) { granted.sealed().into() } else { granted })
     }
 
     /// A call with bad input takes nothing that callers share. Its paths are resolved again when it runs.

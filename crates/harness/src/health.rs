@@ -34,6 +34,7 @@ impl Harness {
             is_served: false,
             cache: None,
             call_skill: None,
+            rig: None,
         };
         run.prepare(&mut |line| (call.on_log)(&meta, &line))
     }

@@ -70,6 +70,7 @@ pub use secrets::{SecretSource, Secrets};
 pub use skillcell_contract::{Contract, Error};
 pub use skillcell_policy::{Changes, Grants, NamedFile, Need};
 pub use skillcell_runtime::sandbox_hint;
+pub use skillcell_runtime::{Debugger, Rig};
 pub use skillcell_runtime::{LogLine, UndeclaredImport, serve_if_helper, undeclared_imports};
 pub use skillcell_sandbox::{Cancel, Isolation};
 pub use workflow::{Resume, StepReport};
@@ -144,6 +145,11 @@ impl Harness {
     /// Has each call start as it would in a server's warm cell, though no sooner.
     pub fn rehearsing(self) -> Self {
         Self { cells: Cells::rehearsing(), ..self }
+    }
+
+    /// Has it keep warm cells, with none of a server's limits or caches.
+    pub fn keeping_warm(self) -> Result<Self> {
+        Ok(Self { cells: Cells::keeping_warm(None)?, ..self })
     }
 
     pub fn home(&self) -> &Path {

@@ -135,6 +135,8 @@ impl<'a> Nest<'a> {
             idempotency_key: None,
             exports: Some(&trace.files),
             resume: None,
+            // A debugger is for the skill that the user named.
+            rig: call.rig.filter(|rig| rig.debugger.is_none()),
             parent: Some(&Parent { trace, call_id, depth: *depth, journal: terms.journal }),
             ..**call
         };

@@ -33,6 +33,9 @@ pub struct Meta {
     /// It ran in a cell that was built before the call came.
     #[serde(skip_serializing_if = "Not::not")]
     pub warm: bool,
+    /// Whether the skill was started at all.
+    #[serde(skip)]
+    pub has_run: bool,
     /// How many times the skill ran, if more than once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,

@@ -15,6 +15,9 @@ use crate::{Installer, Signing, invalid, registries};
 
 const MOST_DAMAGED: usize = 3;
 
+/// Gets a way to read the skill, and can keep it from being published.
+type Test<'a> = dyn Fn(&(dyn Fn() -> Result<Contract> + Sync)) -> Result<()> + 'a;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Publication {
@@ -38,6 +41,7 @@ impl Installer<'_> {
         signing: &Signing,
         is_dry_run: bool,
         has_new_key: bool,
+        test: &Test<'_>,
     ) -> Result<Publication> {
         let registry = self.usual()?.into_iter().next().ok_or_else(registries::none_is_set)?;
         let is_inside = |folder: PathBuf| folder.is_dir() && Path::new(registry.address()).starts_with(folder);
@@ -65,6 +69,8 @@ impl Installer<'_> {
             Some(same) => self.check_same(&registry, same, &staged.package, &beside)?,
             None => self.check_step(&registry, &versions, &staged.package, has_new_key)?,
         }
+        // A folder has the approvals and the packages that its author has tested it with.
+        test(&|| if is_archive(source) { staged.package.contract() } else { crate::fetch::read_folder(source) })?;
 
         let unwritable = |error| Error::unexpected("describe the package", error);
         let (tarball_sha256, tarball_size) = hash_file(&staged.archive()).map_err(unwritable)?;

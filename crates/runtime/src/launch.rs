@@ -229,7 +229,7 @@ fn script_variables(scope: &Scope<'_>) -> Vec<(&'static str, OsString)> {
     variables
 }
 
-pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, .. }: &Run<'_>) -> Vec<u8> {
+pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, rig, .. }: &Run<'_>) -> Vec<u8> {
     let contract = scope.contract;
     if let Protocol::Script { call } = &contract.protocol {
         return call.stdin.clone().unwrap_or_default().into_bytes();
@@ -241,7 +241,7 @@ pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, .. }
     };
     if contract.protocol == Protocol::Handler {
         let names = contract.sandbox.env.iter().filter(|_| contract.env_as_secrets);
-        let variables = names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?.into())));
+        let variables = names.filter_map(|name| Some((name.clone(), crate::rig::variable(rig, name)?.into())));
         let secrets: Map<String, Value> =
             variables.chain(secrets.iter().map(|secret| (secret.name.clone(), secret.in_cell().into()))).collect();
         let big_integers = (contract.runtime.kind == RuntimeKind::Node).then(|| numbers::big_integers(&scope.input));

@@ -16,6 +16,7 @@ mod numbers;
 mod packages;
 mod programs;
 mod reply;
+mod rig;
 mod typescript;
 mod violations;
 mod warm;
@@ -38,6 +39,7 @@ pub use interpreter::Interpreters;
 pub use launch::{Launch, time_limit};
 pub use logs::LogLine;
 pub use packages::{Environment, UndeclaredImport, remove_environments, undeclared_imports};
+pub use rig::{Debugger, Rig};
 pub use skillcell_sandbox::serve_if_helper;
 pub use violations::MAX_VIOLATIONS;
 
@@ -66,6 +68,7 @@ pub struct Run<'a> {
     pub cache: Option<&'a Map<String, Value>>,
     /// What answers a handler's `context.call`.
     pub call_skill: Option<&'a CallSkill<'a>>,
+    pub rig: Option<&'a Rig>,
 }
 
 /// A call whose program has answered or ended.
@@ -91,12 +94,13 @@ impl Run<'_> {
     /// An error is ours or the host's. The skill's own is in the outcome.
     pub fn in_cell(self, cells: &Cells, on_log: &mut dyn FnMut(LogLine)) -> Result<Outcome> {
         let contract = self.permit.contract;
-        let warm = cells.pool.as_ref().filter(|_| contract.warm).map(|pool| Warm::new(&self, pool)).transpose()?;
+        let may_be_warm = contract.warm && self.rig.is_none_or(|rig| rig.debugger.is_none());
+        let warm = cells.pool.as_ref().filter(|_| may_be_warm).map(|pool| Warm::new(&self, pool)).transpose()?;
         let cold_launch;
         let launch = match &warm {
             Some(warm) => warm.launch(),
             None => {
-                cold_launch = Launch::new(self.permit, self.secrets, self.interpreters, self.cancel)?;
+                cold_launch = self.launch(self.cancel)?;
                 &cold_launch
             }
         };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use skillcell_contract::{Destination, Error, Result, Secret};
-use skillcell_egress::{Egress, Rules, Trust};
+use skillcell_egress::{Egress, Rules, SharedTap, Trust};
 use skillcell_sandbox::{Node, OWN_FOLDER, Plan};
 
 const BUNDLE: &str = "ca-bundle.pem";
@@ -18,11 +18,15 @@ pub(crate) struct Network {
 impl Network {
     /// `hosts` has those of the bound `secrets` too.
     pub fn new(hosts: &[Destination], secrets: &[Secret], only_get: bool) -> Self {
-        Self::of(Rules { hosts: hosts.into(), secrets: secrets.into(), trusted: Vec::new(), only_get })
+        Self::of(Rules { hosts: hosts.into(), secrets: secrets.into(), only_get, ..Rules::default() })
     }
 
     pub fn of(rules: Rules) -> Self {
         Self { rules: (!rules.hosts.is_empty()).then(|| rules.into()) }
+    }
+
+    pub fn tapped(&self, tap: &SharedTap) -> Self {
+        Self { rules: self.rules.as_deref().map(|rules| Rules { tap: Some(tap.clone()), ..rules.clone() }.into()) }
     }
 
     /// Adds the listeners, and the certificates that clients should trust.
@@ -37,7 +41,7 @@ impl Network {
         for (name, text, variables) in files.into_iter().filter(|(_, text, _)| !text.is_empty()) {
             let path = Path::new(OWN_FOLDER).join(name);
             plan.process.environment.extend(variables.iter().map(|variable| (variable.into(), path.clone().into())));
-            plan.view.add(path, Node::File(text.into_bytes().into()));
+            plan.view.replace(path, Node::File(text.into_bytes().into()));
         }
         Ok(())
     }

@@ -35,6 +35,14 @@ pub enum Command {
     Secret(crate::secret::SecretArguments),
     /// Check a skill's manifest, and perhaps an input, without running anything
     Validate(ValidateArguments),
+    /// Start a skill from a template, or around a script
+    Init(Box<crate::init::InitArguments>),
+    /// Find what is loose, unused or unsafe in a skill, without running it
+    Lint(crate::lint::LintArguments),
+    /// Run a skill's cases and scenarios, fuzz it, or learn its permissions
+    Test(Box<crate::test::TestArguments>),
+    /// Print completions for a shell
+    Completions(crate::completions::CompletionsArguments),
     /// Compare two versions of a skill, and check that the version bump is large enough
     Diff(crate::diff::DiffArguments),
     /// Show a skill's resolved contract and sandbox rules
@@ -97,6 +105,12 @@ pub struct RunArguments {
     pub dry_run: bool,
     #[command(flatten)]
     pub resuming: crate::workflow::Resuming,
+    /// Also log the call's command and rules, its violations, and its time and memory
+    #[arg(long)]
+    pub debug: bool,
+    /// Wait for a debugger on this port of 127.0.0.1 [default: 9229 for Node, 5678 for Python's debugpy]
+    #[arg(long, value_name = "PORT", require_equals = true)]
+    pub inspect: Option<Option<u16>>,
     /// Approve whatever the call asks for
     #[arg(short, long)]
     pub yes: bool,
@@ -249,7 +263,8 @@ pub fn separate_fields(words: Vec<String>, run: &clap::Command) -> (Vec<String>,
                 own.push(words.next_if(|next| text::is_id(next)).map_or(word, |run| format!("--resume={run}")));
             }
             Some(flag) => {
-                let takes_next = flag.get_action().takes_values() && !word.contains('=');
+                let takes_next =
+                    flag.get_action().takes_values() && !flag.is_require_equals_set() && !word.contains('=');
                 own.push(word);
                 own.extend(takes_next.then(|| words.next()).flatten());
             }

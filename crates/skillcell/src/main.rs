@@ -1,7 +1,9 @@
 //! The command line: parses, calls the harness, prints.
 
 mod arguments;
+mod completions;
 mod connect;
+mod debug;
 mod diff;
 mod doctor;
 mod exec;
@@ -10,8 +12,10 @@ mod gateway;
 mod grant;
 mod graph;
 mod hook;
+mod init;
 mod inspect;
 mod install;
+mod lint;
 mod list;
 mod mcp;
 mod output;
@@ -25,6 +29,7 @@ mod secret;
 mod serve;
 mod show;
 mod slash;
+mod test;
 mod token;
 mod trust;
 mod update;
@@ -69,6 +74,10 @@ fn main() -> ExitCode {
         Command::Secret(arguments) => Ok(secret::main(&harness, arguments)),
         Command::Validate(arguments) => Ok(validate::main(&harness, &arguments)),
         Command::Doctor(arguments) => Ok(doctor::main(&harness, &arguments)),
+        Command::Init(arguments) => Ok(init::main(&harness, &arguments)),
+        Command::Lint(arguments) => Ok(lint::main(&harness, &arguments)),
+        Command::Test(arguments) => Ok(test::main(&harness, &arguments)),
+        Command::Completions(arguments) => Ok(completions::main(&arguments)),
         Command::Diff(arguments) => Ok(diff::main(&harness, &arguments)),
         Command::Grant(arguments) => Ok(grant::grant(&harness, &arguments)),
         Command::Revoke(arguments) => Ok(grant::revoke(&harness, &arguments)),

@@ -37,6 +37,12 @@ pub struct PublishArguments {
     /// Allow a key other than the one that signed the latest version
     #[arg(long)]
     new_key: bool,
+    /// Publish without running the skill's tests
+    #[arg(long)]
+    skip_tests: bool,
+    /// Approve what the skill's tests ask for
+    #[arg(short, long)]
+    yes: bool,
     /// Check the skill and its version, but upload nothing
     #[arg(long)]
     dry_run: bool,
@@ -118,10 +124,13 @@ pub fn pack(harness: &Harness, PackArguments { folder, out, dry_run, signing }: 
 
 pub fn publish(
     harness: &Harness,
-    PublishArguments { source, registry, new_key, dry_run, signing }: &PublishArguments,
+    PublishArguments { source, registry, new_key, skip_tests, yes, dry_run, signing }: &PublishArguments,
 ) -> ExitCode {
     let installer = Installer::new(harness, Options { registry: registry.clone(), ..Options::default() });
-    output::report(installer.publish(source, &signing.signing(), *dry_run, *new_key), signing.json, |it| {
+    let test = |load: &skillcell_authoring::Load<'_>| {
+        if *skip_tests { Ok(()) } else { crate::test::before_publishing(harness, load, *yes) }
+    };
+    output::report(installer.publish(source, &signing.signing(), *dry_run, *new_key, &test), signing.json, |it| {
         warn(&it.undeclared_imports, &it.critical);
         let (skill, registry) = (format!("{} {}", it.name, it.version), printable(&it.registry));
         let done = match (it.is_new, dry_run) {

@@ -41,7 +41,12 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
             return Ok(output::print_json(&json!({ "dryRun": preview, "meta": meta }), arguments.json, 0));
         }
         let call = Call { resume: resume.as_ref(), ..call };
-        Ok(answer(call_at_terminal(harness, &contract, input, call, arguments.yes)?, arguments.json))
+        let reply =
+            at_terminal(call, arguments.yes, |call, logs| match arguments.debug || arguments.inspect.is_some() {
+                true => crate::debug::call(harness, &contract, input, call, arguments, logs),
+                false => Ok(harness.call(&contract, input, &call)),
+            });
+        Ok(answer(reply?, arguments.json))
     });
     Ok(finished.unwrap_or_else(|error| refuse(Some(&contract), error)))
 }
@@ -54,14 +59,23 @@ pub fn call_at_terminal(
     call: Call<'_>,
     yes: bool,
 ) -> Result<Reply, Error> {
+    at_terminal(call, yes, |call, _| Ok(harness.call(skill, input, &call)))
+}
+
+/// Runs `act` with a call that has those.
+pub fn at_terminal<T>(
+    call: Call<'_>,
+    yes: bool,
+    act: impl FnOnce(Call<'_>, &LogPrinter) -> Result<T, Error>,
+) -> Result<T, Error> {
     // Only now, so that Ctrl-C still ends a wait for standard input.
     let cancel = Cancel::on_signals().map_err(|error| Error::unexpected("handle signals", error))?;
     let approve = |skill: &str, needs: &[Need]| Ok(yes || prompt::ask(skill, needs, "Allow this call?", cancel)?);
     let logs = LogPrinter::default();
     let on_log = |meta: &_, line: &_| logs.print(meta, line);
-    let reply = harness.call(skill, input, &Call { approve: &approve, cancel: Some(cancel), on_log: &on_log, ..call });
+    let done = act(Call { approve: &approve, cancel: Some(cancel), on_log: &on_log, ..call }, &logs);
     logs.flush(std::time::Duration::MAX);
-    Ok(reply)
+    done
 }
 
 pub fn local_caller() -> String {

@@ -57,6 +57,10 @@ impl JsonTypes {
         all.into_iter().filter(|(accepted, _)| *accepted).map(|(_, name)| name).collect()
     }
 
+    pub fn name_of(value: &Value) -> &'static str {
+        type_name(value)
+    }
+
     pub fn accepts(self, value: &Value) -> bool {
         self.names().contains(&type_name(value))
     }

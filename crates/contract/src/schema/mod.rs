@@ -98,12 +98,17 @@ impl Schema {
         Ok(Self { document, validator, outline: outline.into(), file: file.to_owned(), read_from: Vec::new() })
     }
 
+    /// With the files that it refers to bundled in.
+    pub fn document(&self) -> &Value {
+        &self.document
+    }
+
     pub(crate) fn file(&self) -> &str {
         &self.file
     }
 
     /// The address that its references start from.
-    pub(crate) fn base_uri(&self) -> String {
+    pub fn base_uri(&self) -> String {
         references::base_uri(&self.file)
     }
 

@@ -5,7 +5,7 @@ type: transformer
 tags: [git]
 license: MIT
 runtime: python>=3.8
-timeoutMs: 60000
+timeoutMs: 45000
 memoryMb: 2048
 sandbox:
   allowedCommands: [git]

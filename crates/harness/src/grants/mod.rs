@@ -115,6 +115,12 @@ impl Granted {
         grants
     }
 
+    /// What holds in a test, which is of the manifest alone and must not change the user's files unasked.
+    pub(crate) fn sealed(&self) -> Self {
+        let approved = self.approved.iter().filter(|[flag, _]| flag != "--allow-write").cloned().collect();
+        Self { approved, ..Self::default() }
+    }
+
     pub(crate) fn unapproved(&self, needs: &[Need], surroundings: &Surroundings) -> Vec<Need> {
         let is_approved = |need: &Need| self.approved.contains(&flag_of(need));
         let is_open = |need: &&Need| !is_approved(need) && !is_approved(&in_any_workspace(need, surroundings));

@@ -68,6 +68,7 @@ impl Course<'_> {
         let is_undoing = journal.enter(&prefix, skill, workflow)?;
 
         self.runs += 1;
+        self.reply.meta.has_run = true;
         let meta = Meta { trace_id: Some(nest.trace.id.clone()), ..self.reply.meta.clone() };
         let setting = schedule::Setting { nest: &nest, workflow, callees, input, journal, prefix, meta };
         let ended = Schedule::new(setting, limit, self.deadline).run(is_undoing);
@@ -81,8 +82,10 @@ impl Course<'_> {
         // Only a person at the command line resumes a run that has done nothing.
         let is_attended = harness.server.is_none() && call.parent.is_none();
         let can_be_resumed = call.parent.is_none() && (!call.remote || call.idempotency_key.is_some());
+        // Resuming a test's run would do its other steps for real.
+        let is_test = call.rig.is_some_and(|rig| rig.is_sealed);
         match outcome {
-            Err(error) if !ended.is_undone && (is_attended || can_be_resumed && journal.has_progress()) => {
+            Err(error) if !ended.is_undone && !is_test && (is_attended || can_be_resumed && journal.has_progress()) => {
                 self.reply.meta.run_id = Some(runs.keep(journal));
                 Err(if is_attended && call.resume.is_none() { with_resume_hint(error) } else { error })
             }

@@ -49,6 +49,7 @@ struct Recent {
     names: [Vec<String>; 2],
     hosts: Vec<Destination>,
     secrets: Vec<Secret>,
+    rig: Option<crate::Rig>,
     packages: Vec<Package>,
     stamps: Vec<Stamp>,
     launch: Arc<Launch>,
@@ -85,8 +86,7 @@ impl Pool {
             return Ok(Choice { launch: recent.launch.clone(), shelf: recent.shelf.clone(), layer: View::default() });
         }
 
-        let launch =
-            Arc::new(Launch::new(scope, run.secrets, run.interpreters, run.cancel.filter(|_| self.is_rehearsal))?);
+        let launch = Arc::new(run.launch(run.cancel.filter(|_| self.is_rehearsal))?);
         // Before the blueprint's, so that a change in between is seen by the next call.
         let scope_stamps = is_plain.then(|| checked_each_call(scope, &launch));
         let (blueprint, layer) = Blueprint::new(scope, &launch);
@@ -165,7 +165,7 @@ fn checked_each_call(scope: &Scope<'_>, launch: &Launch) -> Vec<Stamp> {
 
 impl Recent {
     fn new(
-        &Run { permit: scope, secrets, .. }: &Run<'_>,
+        &Run { permit: scope, secrets, rig, .. }: &Run<'_>,
         stamps: Vec<Stamp>,
         launch: Arc<Launch>,
         shelf: Arc<Shelf>,
@@ -178,6 +178,7 @@ impl Recent {
                 .map(|names| names.iter().map(|name| (*name).to_owned()).collect()),
             hosts: scope.reach.hosts.clone(),
             secrets: secrets.into(),
+            rig: rig.cloned(),
             packages: scope.packages.to_vec(),
             stamps,
             launch,
@@ -185,7 +186,7 @@ impl Recent {
         }
     }
 
-    fn fits(&self, &Run { permit: scope, secrets, .. }: &Run<'_>) -> bool {
+    fn fits(&self, &Run { permit: scope, secrets, rig, .. }: &Run<'_>) -> bool {
         self.made.elapsed() < PROGRAMS_LIFE
             && self.view == scope.view
             && self.folder == scope.surroundings.folder()
@@ -193,6 +194,7 @@ impl Recent {
             && self.names[1] == scope.variables
             && self.hosts == scope.reach.hosts
             && self.secrets == secrets
+            && self.rig.as_ref() == rig
             && self.packages == *scope.packages
             && self.launch.environment.as_ref().is_none_or(Environment::is_installed)
             && self.stamps == checked_each_call(scope, &self.launch)

@@ -4,6 +4,7 @@ mod agent_skills;
 mod agents;
 mod approval;
 mod audit;
+mod authoring;
 mod bound_secrets;
 mod callers;
 mod cgroups;

@@ -1,0 +1,81 @@
+//! Tools for a skill's author: starting one, linting it, and testing it.
+//!
+//! A skill is only ever run through the harness, confined like any other call.
+
+mod cases;
+mod expect;
+mod fuzz;
+mod graph;
+mod init;
+mod inspector;
+mod learn;
+mod lint;
+mod peak;
+mod record;
+mod report;
+mod sample;
+mod scenarios;
+mod scratch;
+mod sources;
+mod suite;
+mod tape;
+mod tester;
+mod yaml;
+
+use std::path::Path;
+
+use skillcell_contract::{Error, ErrorCode};
+
+pub use fuzz::Fuzzing;
+pub use init::{Created, Language, Script, init, wrap};
+pub use inspector::Inspector;
+pub use learn::Proposal;
+pub use lint::{Finding, Level, Linter, RULES, Rule};
+pub use peak::with_peak_memory;
+pub use report::{Report, Verdict};
+pub use sample::Sample;
+pub use suite::Plan;
+pub use tester::{Load, Tester};
+
+/// The start of the caller's name in the audit lines of tests.
+const TEST_CALLER: &str = "test ";
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::InvalidInput, message)
+}
+
+fn cannot(action: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+    move |error| invalid(format!("cannot {action} {}: {error}", path.display()))
+}
+
+/// The folder of a skill that can be changed.
+fn own_folder(contract: &skillcell_contract::Contract) -> Result<&Path, Error> {
+    let root = contract.files.root().filter(|_| contract.seal().is_none());
+    root.ok_or_else(|| {
+        invalid("a bundled or packaged skill cannot be changed").with_hint("Do this in its source folder.")
+    })
+}
+
+/// Creates its folders too, and never leaves half a file.
+fn write_file(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    use std::io::Write;
+    use std::os::unix::fs::PermissionsExt;
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let mode = path.metadata().map_or(PermissionsExt::from_mode(0o644), |file| file.permissions());
+        let mut draft = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        draft.write_all(contents)?;
+        draft.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(cannot("write", path))
+}
+
+/// A value on one short line.
+fn brief(value: &serde_json::Value) -> String {
+    skillcell_contract::text::shorten(&value.to_string(), 300).into_owned()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
