@@ -88,6 +88,13 @@ fn first_manifest(
         manifest.extend([("entryPoint".into(), file.into()), ("inputSchema".into(), schema)]);
         return Ok((manifest, input.clone()));
     }
+    if script.arguments.is_empty()
+        && ["sys.stdin", "process.stdin", "readFileSync(0", "/dev/stdin"].iter().any(|sign| code.contains(sign))
+    {
+        let hint =
+            "If it reads JSON, give a sample with `--input`. For other data, have it take a file as an argument.";
+        return Err(invalid(format!("{file} reads standard input, and a command is given none")).with_hint(hint));
+    }
     // An interpreter that is no runtime of ours is a command like any other.
     let foreign = Shebang::parse(code.as_bytes())
         .filter(|line| RuntimeKind::of_interpreter(line.name()).is_none() && !file.ends_with("ts"));

@@ -1,5 +1,6 @@
 //! `--learn`: runs samples, and proposes the schemas and the smallest permissions that fit what they did.
 
+mod guesses;
 mod infer;
 mod proposal;
 mod study;

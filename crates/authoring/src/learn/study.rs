@@ -1,15 +1,15 @@
 //! Finds what samples need: adds permissions until they have no violation, and then takes away each that they can do without.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use skillcell_contract::{Contract, Hosts, PathAccess, Permission, Result, Secret, Violation};
 
-use super::trial::{Print, field_naming, observable};
+use super::trial::{Print, observable};
 use crate::Tester;
 use crate::cases::Case;
-use crate::scratch::{below, is_outside};
-use crate::sources::{Sources, is_secret_name, regex};
+use crate::scratch::is_outside;
+use crate::sources::{Sources, is_secret_name};
 use crate::tester::Seen;
 
 /// A script that stops at its first denial shows one need in each.
@@ -36,8 +36,8 @@ impl Tester<'_> {
     pub(crate) fn study(&self, contract: &Contract, cases: &mut [Case]) -> Result<Lesson> {
         let (mut lesson, sources) = (Lesson::default(), Sources::read(contract));
         self.add_what_is_stated(contract, &sources, cases, &mut lesson);
-        let guesses = self.guess_reads(contract, &sources, cases)?;
-        lesson.added.extend(guesses.iter().cloned());
+        let guesses = self.guess_reads(contract, &sources, cases);
+        lesson.added.extend(guesses.0.keys().cloned());
         let any_host = contract
             .sandbox
             .allowed_network
@@ -94,7 +94,7 @@ impl Tester<'_> {
         let was_tried =
             |permission: &Permission| is_complete && !matches!(permission, Permission::Write(path) if is_outside(path));
         // Guesses first, so that none takes the place of a declared glob.
-        for permission in guesses.iter().cloned().chain(observable(&contract.sandbox).into_iter().filter(was_tried)) {
+        for permission in guesses.0.keys().cloned().chain(observable(&contract.sandbox).into_iter().filter(was_tried)) {
             let was_added = lesson.added.remove(&permission);
             if !was_added && !lesson.removed.insert(permission.clone()) {
                 continue;
@@ -107,8 +107,7 @@ impl Tester<'_> {
             }
         }
         for files in cases.iter_mut().map(|case| &mut case.given.files).filter(|files| files.shadowed.is_some()) {
-            let is_wrong_guess = |read: Permission| guesses.contains(&read) && !lesson.added.contains(&read);
-            files.entries.retain(|name, _| !is_wrong_guess(Permission::Read(name.display().to_string())));
+            guesses.tidy(&lesson.added, files);
         }
         let all = lesson.added.clone();
         lesson.added.retain(|one| !all.iter().any(|other| other != one && makes_needless(other, one)));
@@ -148,35 +147,6 @@ impl Tester<'_> {
             lesson.untried.extend((is_secret && self.reaches_out()).then(|| permission.clone()));
             lesson.added.insert(permission);
         }
-    }
-
-    /// The workspace's files that the code names. It may only ask whether one exists, which is not observed.
-    fn guess_reads(&self, contract: &Contract, sources: &Sources, cases: &mut [Case]) -> Result<Vec<Permission>> {
-        let (name, mut guesses) = (regex(r"[A-Za-z0-9_.][A-Za-z0-9_./-]*\.[A-Za-z0-9]+"), BTreeSet::new());
-        let lines = sources.0.iter().flat_map(|source| source.lines()).map(|(_, line)| line);
-        let names: BTreeSet<PathBuf> =
-            lines.flat_map(|line| name.find_iter(line)).filter_map(|found| below(found.as_str().as_ref())).collect();
-        let is_new = |name: &Path| {
-            contract.files.root().is_none_or(|root| !root.join(name).exists())
-                && !contract.asks().contains(&Permission::Read(name.display().to_string()))
-        };
-        for Case { given, input, .. } in cases {
-            for name in names.iter().filter(|name| field_naming(input, name).is_none()) {
-                let origin = given
-                    .files
-                    .shadowed
-                    .as_ref()
-                    .map(|origin| origin.join(name))
-                    .filter(|file| file.is_file() && !file.is_symlink());
-                if (origin.is_some() || given.files.entries.contains_key(name)) && is_new(name) {
-                    origin.map_or(Ok(()), |file| self.copy(&mut given.files, &file, name))?;
-                    guesses.extend(
-                        given.files.entries.contains_key(name).then(|| Permission::Read(name.display().to_string())),
-                    );
-                }
-            }
-        }
-        Ok(guesses.into_iter().collect())
     }
 }
 

@@ -40,7 +40,8 @@ impl Pass<'_> {
             );
         }
         let gateway = self.settings.gateway_timeout.map_or(GATEWAY_TIMEOUT, |time| time.0).as_millis();
-        if u128::from(contract.timeout_ms) * 5 > gateway * 4 {
+        // A workflow is expected to run as a job.
+        if contract.workflow().is_none() && u128::from(contract.timeout_ms) * 5 > gateway * 4 {
             let message =
                 format!("the time limit, {} ms, is above 80% of the gateway's {gateway} ms", contract.timeout_ms);
             self.report_key(&LONG_TIMEOUT, "/timeoutMs", message);

@@ -34,7 +34,9 @@ fn a_refusal_leaves_everything_as_it_was() {
     let world = World::new();
     world.write("work/taken/notes", "mine");
     world.write("work/fails.py", "raise SystemExit('no such table')");
+    world.write("work/filter.py", "import sys\nprint(sys.stdin.read())");
     let before = world.snapshot();
+    world.line("init a --from filter.py").says(1, &["reads standard input", "--input"]);
     world.line("init taken").says(1, &["exists, and is not an empty folder"]);
     world.line("init new/../taken").says(1, &["not a valid name"]);
     world.line("init 'Word Count'").says(1, &["not a valid name"]);
@@ -135,4 +137,23 @@ fn a_script_that_reads_json_and_one_in_another_language() {
     world.line("init double-number --from twice.pl -- 21").says(0, &[]);
     assert_has(world.read("work/double-number/test/sample.yaml"), r#"stdout: "42""#);
     assert_sound(&world, "double-number");
+}
+
+#[test]
+fn a_script_that_lists_files_gets_those_and_no_others() {
+    let world = World::new();
+    for name in ["docs/a.md", "docs/b.txt", "images/deep/c.png", "total/private"] {
+        world.write(&format!("work/{name}"), "");
+    }
+    world.write(
+        "work/count.py",
+        "import glob, os\nprint('total', glob.glob('docs/*.md'), os.path.isdir('images') and os.listdir('images'))",
+    );
+    world.line("init count-files --from count.py --yes").says(0, &[r#"+  allowedReadPaths: ["docs/*.md", images]"#]);
+    assert_has(world.read("work/count-files/test/sample.yaml"), "total ['docs/a.md'] ['deep']");
+    assert_eq!(
+        world.sh("cd count-files/test/workspace && find . -mindepth 1 -maxdepth 2 | sort"),
+        "./docs\n./docs/a.md\n./images\n./images/deep\n"
+    );
+    assert_sound(&world, "count-files");
 }
