@@ -1,6 +1,6 @@
 //! Counts what a cell's processes use, through the cell's own `/proc` or the host's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::mem::MaybeUninit;
@@ -11,6 +11,9 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, RawDir, SeekFrom};
 
 use crate::channel::Handles;
 use crate::{Limits, Resource};
+
+/// For how many counts a child may be waiting to call `execve`. On a busy core that is more than one.
+const BORROWING_COUNTS: u32 = 10;
 
 struct Process {
     /// Its folder under `/proc`.
@@ -35,13 +38,13 @@ impl Members {
     }
 }
 
-/// A program that `forks` for each call is ours. `known` holds the processes of the previous count, and gets this one's.
+/// A program that `forks` for each call is ours. `ages` says how many earlier counts each process was in.
 pub(crate) fn exceeded(
     handles: &Handles<OwnedFd>,
     limits: &Limits,
     Members { pids, first, program }: Members,
     forks: bool,
-    known: &mut HashSet<u64>,
+    ages: &mut HashMap<u64, u32>,
 ) -> Option<Resource> {
     let proc = Proc(handles.root.as_fd());
     let mut tasks = pids.len() as u64;
@@ -60,10 +63,10 @@ pub(crate) fn exceeded(
 
     // For the moment between `vfork` and `execve`, a child shows its parent's memory as its own. So does the program's
     // process until it starts.
-    let earlier = std::mem::replace(known, processes.keys().copied().collect());
+    *ages = processes.keys().map(|pid| (*pid, ages.get(pid).map_or(0, |age| age.saturating_add(1)))).collect();
     let borrows = |pid: &u64, child: &Process| {
         let is_twin = processes.get(&child.parent).is_some_and(|parent| parent.fingerprint == child.fingerprint);
-        is_twin && (child.parent == first || !earlier.contains(pid))
+        is_twin && (child.parent == first || ages[pid] < BORROWING_COUNTS)
     };
     let owners = || {
         processes

@@ -4,7 +4,7 @@ mod calls;
 mod level;
 mod turn;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -71,7 +71,7 @@ pub(crate) struct Supervisor {
     connector: Connector,
     listeners: Vec<TcpListener>,
     has_listened: bool,
-    counted: HashSet<u64>,
+    counted: HashMap<u64, u32>,
     /// False once no process is left that could make a call.
     has_callers: bool,
 }
@@ -95,7 +95,7 @@ impl Supervisor {
             connector: Connector::default(),
             listeners: Vec::new(),
             has_listened: false,
-            counted: HashSet::new(),
+            counted: HashMap::new(),
             has_callers: true,
         })
     }

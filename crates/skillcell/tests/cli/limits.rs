@@ -203,3 +203,18 @@ print(open('/proc/thread-self/children').read(), end='')";
         finish(world.host_command("python3").args(["-c", adopt_orphans]).arg(program()).args(["run", "../skill"]));
     assert_eq!((ran.status, ran.stdout.as_str()), (0, ""));
 }
+
+#[test]
+fn a_child_that_is_slow_to_start_its_program_does_not_count_its_parents_memory_again() {
+    let world = World::new();
+    world.write(
+        "outside/slow.c",
+        r#"#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int main(void) { memset(malloc(60 << 20), 1, 60 << 20); if (vfork() == 0) { usleep(50000); _exit(0); } puts("1"); }"#,
+    );
+    world.sh("cc -O0 -fno-builtin ../outside/slow.c -o ../skill/slow");
+    assert_eq!(world.manifest("entryPoint: slow\nmemoryMb: 100").run(&[]).clean(), 1);
+}
