@@ -19,6 +19,7 @@ import features
 import fuzzing
 import growth
 import installed
+import levels
 import managing
 import mix
 import one_call
@@ -46,6 +47,7 @@ CASES: dict[str, Callable[[Stage, Effort], Iterator[Row]]] = {
     "served-growth": growth.of_served,
     "workflows": workflows.rows,
     "egress": egress.rows,
+    "landlock": levels.rows,
     "features": features.rows,
     "fuzzing": fuzzing.rows,
 }
