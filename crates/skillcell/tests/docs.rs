@@ -12,11 +12,10 @@ fn every_test_that_the_security_page_names_exists() {
     let named: Vec<_> = page.split('`').skip(1).step_by(2).filter_map(|code| code.rsplit_once("::")).collect();
     assert!(named.len() > 40);
     for (module, test) in named {
-        assert!(
-            read(&format!("crates/skillcell/tests/cli/{}.rs", module.replace("::", "/")))
-                .contains(&format!("fn {test}(")),
-            "{test}"
-        );
+        let module = format!("crates/skillcell/tests/cli/{}", module.replace("::", "/"));
+        let is_folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(&module).is_dir();
+        let file = if is_folder { format!("{module}/mod.rs") } else { format!("{module}.rs") };
+        assert!(read(&file).contains(&format!("fn {test}(")), "{test}");
     }
 }
 
