@@ -5,6 +5,8 @@ container: as under Docker's default seccomp profile and capabilities, where no 
 no-mounts: as on Ubuntu 24.04, where a namespace can be created but nothing can be mounted in it.
 """
 
+from __future__ import annotations
+
 import ctypes
 import errno
 import os

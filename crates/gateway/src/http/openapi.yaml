@@ -292,7 +292,7 @@ components:
         version: {type: [string, "null"]}
         callId: {type: string}
         durationMs: {type: number}
-        isolation: {type: string}
+        isolation: {type: string, enum: [namespaces, landlock]}
         violations:
           type: array
           items:

@@ -132,7 +132,11 @@ impl<'a> Caller<'a> {
     }
 
     /// Has a thread do what may wait for another of the cell's processes. It has this one's capabilities.
-    pub fn later(&self, count: &Arc<()>, work: impl FnOnce() -> Result<Answer> + Send + 'static) -> Result<Answer> {
+    pub fn later(
+        &self,
+        count: &Arc<()>,
+        work: impl FnOnce(&Caller<'_>) -> Result<Answer> + Send + 'static,
+    ) -> Result<Answer> {
         const MAX_WAITING: usize = 256;
         if Arc::strong_count(count) > MAX_WAITING {
             return Err(Errno::AGAIN);
@@ -140,7 +144,8 @@ impl<'a> Caller<'a> {
         let (call, listener, counted) =
             (self.call, if_spare(rustix::io::fcntl_dupfd_cloexec(self.listener, 0)?)?, count.clone());
         let answer = move || {
-            Caller::new(call, listener.as_fd()).answer(work());
+            let caller = Caller::new(call, listener.as_fd());
+            caller.answer(work(&caller));
             drop(counted);
         };
         std::thread::Builder::new().spawn(answer).map(|_| Answer::Later).map_err(|_| Errno::AGAIN)

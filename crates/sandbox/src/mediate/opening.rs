@@ -3,10 +3,13 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result};
+use rustix::pipe::PipeFlags;
 
 use super::caller::{Answer, Caller, Target, if_spare, name_of};
 use super::paths::{Files, Found, Origin, Place, find_below};
@@ -16,6 +19,7 @@ use crate::error::checked;
 use crate::observe::{Use, purpose_of_open};
 
 const MAX_TERMINALS: usize = 64;
+const PIPE_CHECK: Duration = Duration::from_millis(1);
 /// Those that say how the open file behaves, rather than how it is found.
 const KEPT: OFlags = OFlags::RWMODE
     .union(OFlags::APPEND)
@@ -32,8 +36,7 @@ const OURS: OFlags = OFlags::CLOEXEC.union(OFlags::NOCTTY);
 pub(super) struct Devices {
     /// The cell's own. Such a handle leads nowhere once the terminal has closed, whoever gets its number next.
     terminals: Vec<(u32, Found)>,
-    /// The named pipes that a thread may be waiting to open.
-    pipes: Vec<Weak<OwnedFd>>,
+    /// Each thread that waits to open a named pipe holds a clone.
     waiting: Arc<()>,
 }
 
@@ -128,11 +131,10 @@ impl Files {
             }
             _ if reads && !place.access.read => return Err(Errno::ACCESS),
             FileType::Fifo if place.origin != Origin::Nameless && !kept.contains(OFlags::NONBLOCK) => {
-                let pipe = Arc::new(place.found.ok_or(Errno::NOENT)?.handle);
-                self.devices.pipes.retain(|pipe| pipe.strong_count() > 0);
-                self.devices.pipes.push(Arc::downgrade(&pipe));
-                let open = move || Ok(Answer::File { file: reopen(&pipe, kept)?, closes_on_exec });
-                return caller.later(&self.devices.waiting, open);
+                let pipe = place.found.ok_or(Errno::NOENT)?.handle;
+                return caller.later(&self.devices.waiting, move |caller| {
+                    Ok(Answer::File { file: await_other_end(caller, &pipe, kept)?, closes_on_exec })
+                });
             }
             _ => {}
         }
@@ -214,13 +216,25 @@ impl Devices {
     }
 }
 
-impl Drop for Devices {
-    /// Gives every thread that still waits at a pipe its other end.
-    fn drop(&mut self) {
-        for pipe in self.pipes.iter().filter_map(Weak::upgrade) {
-            let _ = [OFlags::RDONLY, OFlags::WRONLY].map(|end| reopen(&pipe, end | OFlags::NONBLOCK));
+/// Opens a named pipe as a blocking `open` does. That itself could not be ended when the caller is killed.
+fn await_other_end(caller: &Caller<'_>, pipe: &OwnedFd, how: OFlags) -> Result<OwnedFd> {
+    let pause = || caller.check_waiting().map(|()| std::thread::sleep(PIPE_CHECK));
+    let end = loop {
+        match reopen(pipe, how | OFlags::NONBLOCK) {
+            Err(Errno::NXIO) => pause()?,
+            end => break end?,
+        }
+    };
+    if !how.intersects(OFlags::RWMODE) {
+        let (_unread, copy) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+        let had_writer =
+            || rustix::event::poll(&mut [PollFd::new(&end, PollFlags::IN)], Some(&Timespec::default())) != Ok(0);
+        // An empty pipe is at its end only while it has no writer.
+        while crate::os::peek_pipe(&end, &copy, 1) == Ok(0) && !had_writer() {
+            pause()?;
         }
     }
+    rustix::fs::fcntl_setfl(&end, how).map(|()| end)
 }
 
 pub(super) fn reopen(handle: &OwnedFd, how: OFlags) -> Result<OwnedFd> {

@@ -208,6 +208,12 @@ impl Sockets {
             _ => return Err(Errno::INVAL),
         }
         (*held, socket.is_listening) = (None, true);
+        // A server that has closed may have had the same port.
+        let port = socket.port;
+        self.all
+            .iter_mut()
+            .filter(|(other, it)| **other != inode && it.port == port)
+            .for_each(|(_, it)| it.port = None);
         Ok(DONE)
     }
 
@@ -275,7 +281,7 @@ impl Sockets {
         let socket = self.get(inode)?;
         let (slot, held) = (socket.held.clone(), socket.held().take().ok_or(Errno::ISCONN)?);
         socket.peer = Some(peer);
-        caller.later(&self.waiting, move || {
+        caller.later(&self.waiting, move |_| {
             let connected = rustix::io::retry_on_intr(|| rustix::net::connect(&held, &real));
             if connected.is_err_and(|errno| errno != Errno::INPROGRESS) {
                 *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(held);

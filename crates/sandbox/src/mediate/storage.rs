@@ -4,11 +4,15 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ffi::CString;
+use std::fs::{File, Metadata};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::Duration;
 
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, StatVfsMountFlags};
+use rustix::fs::{AtFlags, Dir, FileType, FlockOperation, Mode, OFlags, Stat, StatVfsMountFlags};
 use rustix::io::{Errno, Result};
 
 use super::family::Family;
@@ -20,6 +24,7 @@ use crate::os::random_bytes;
 pub const STORAGE_PREFIX: &str = ".skillcell-cell-";
 const MAX_FILES: u64 = 262_144;
 const MAX_DEPTH: usize = 128;
+const LOCKING_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Storage {
     pub path: PathBuf,
@@ -47,6 +52,10 @@ impl Storage {
             let path = place.canonicalize().map_err(|_| Errno::NOENT)?.join(&name);
             rustix::fs::mkdir(&path, Mode::RWXU)?;
             let folder = open_folder(rustix::fs::CWD, &path).inspect_err(|_| _ = rustix::fs::rmdir(&path))?;
+            // Where there are no locks, the folder is not taken for abandoned either.
+            let _ = rustix::fs::flock(&folder, FlockOperation::NonBlockingLockShared);
+            static CLEARED: Once = Once::new();
+            CLEARED.call_once(|| remove_abandoned(place));
             Ok(Self { path, folder, limit, is_used: Cell::new(false), attribute_bytes: Cell::new(0) })
         };
         places.iter().find_map(|place| create(place).ok()).map_or_else(|| create(&places[0]), Ok)
@@ -70,7 +79,26 @@ impl Storage {
 impl Drop for Storage {
     /// The first process has done this, unless it was killed.
     fn drop(&mut self) {
-        CString::new(self.path.as_os_str().as_bytes()).iter().for_each(|path| remove_storage(path));
+        remove(&self.path);
+    }
+}
+
+fn remove(path: &Path) {
+    CString::new(path.as_os_str().as_bytes()).iter().for_each(|path| remove_storage(path));
+}
+
+/// The user's folders whose supervisor and first process were killed together. A new one may not be locked yet.
+fn remove_abandoned(place: &Path) {
+    let entries = place.read_dir().into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().as_bytes().starts_with(STORAGE_PREFIX.as_bytes())) {
+        let Ok(folder) = open_folder(rustix::fs::CWD, entry.path()).map(File::from) else { continue };
+        let is_old =
+            |facts: &Metadata| facts.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LOCKING_TIME));
+        if folder.metadata().is_ok_and(|facts| facts.uid() == rustix::process::geteuid().as_raw() && is_old(&facts))
+            && rustix::fs::flock(&folder, FlockOperation::NonBlockingLockExclusive).is_ok()
+        {
+            remove(&entry.path());
+        }
     }
 }
 

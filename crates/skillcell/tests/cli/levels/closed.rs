@@ -235,6 +235,11 @@ fn nothing_survives_whichever_of_our_processes_is_killed() {
             (Pid::from_raw(logged[0].as_i64().unwrap() as i32).unwrap(), logged[1].as_str().unwrap());
         let storage = std::path::Path::new(storage);
         assert!(storage.join("tmp/file").exists() && world.processes().len() >= 4, "{logged}");
+        // A later call leaves it alone for as long as it is in use.
+        let other = World::new();
+        other.shell("", "echo 0").sh(&format!("touch -d '1 hour ago' {}", storage.display()));
+        other.run(&LANDLOCK).clean();
+        assert!(storage.join("tmp/file").exists());
         if kills_supervisor && kills_first {
             kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
         }
@@ -247,7 +252,8 @@ fn nothing_survives_whichever_of_our_processes_is_killed() {
         child.stdout.take().unwrap().read_to_end(&mut Vec::new()).and_then(|_| child.wait()).unwrap();
         eventually("the cell ends", || world.processes().is_empty());
         if kills_supervisor && kills_first {
-            world.sh(&format!("chmod -R u+rwx {0}; rm -r {0}", storage.display()));
+            // That is left to a later call.
+            other.run(&LANDLOCK).clean();
         }
         eventually("its files are removed", || !storage.exists());
     }
@@ -275,4 +281,21 @@ fn limits_hold_whatever_the_skill_does_to_the_counting() {
         let ran = finish(world.host_command("sh").args(["-c", script]).arg(program()));
         assert_has(ran.message(2, "RESOURCE_EXHAUSTED"), &format!("64 MiB of {resource}"));
     }
+}
+
+#[test]
+fn a_server_keeps_no_thread_or_descriptor_of_what_a_call_was_waiting_for() {
+    let world = World::new();
+    let code =
+        "os.mkfifo('/tmp/pipe'); server = socket.socket(socket.AF_UNIX); server.bind('/tmp/full'); server.listen(0)
+waits = [lambda: read('/tmp/pipe'), lambda: socket.socket(socket.AF_UNIX).connect('/tmp/full')]
+for wait in waits * 10: threading.Thread(target=wait).start()
+unused = [socket.socket(type=kind) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM) * 10]
+time.sleep(0.05); os.chmod('/tmp/pipe', 0); reply(0); sys.stdout.flush(); os._exit(0)";
+    world.python("warm: false", &format!("{LIBC}{code}"));
+    let server = world.serve(&["../skill", "--isolation", "landlock"]);
+    let count = |part| std::fs::read_dir(format!("/proc/{}/{part}", server.child.id())).unwrap().count();
+    let before = (count("fd"), count("task"));
+    (0..4).for_each(|_| assert_eq!(server.owner().invoke("sample", &json!({})).result(), 0));
+    eventually("they are gone", || count("fd") < before.0 + 15 && count("task") < before.1 + 15);
 }

@@ -47,6 +47,8 @@ fn pipes_terminals_and_modes_work() {
         "import pty, tempfile, threading
 os.mkfifo('/var/tmp/pipe'); threading.Thread(target=write, args=['/var/tmp/pipe']).start()
 piped = read('/var/tmp/pipe')
+reader = threading.Thread(target=os.open, args=['/var/tmp/pipe', os.O_RDONLY]); reader.start()
+with open('/var/tmp/pipe', 'w'): reader.join()
 child, terminal = pty.fork()
 if child == 0: write('/dev/tty', 'tty'); os.read(0, 1)
 os.umask(0); os.mkdir('/var/tmp/open'); write('/var/tmp/open/file')
