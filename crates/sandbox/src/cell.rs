@@ -18,6 +18,8 @@ pub struct Cell {
     inner_streams: Vec<OwnedFd>,
     /// Whether it keeps its level, whatever the other cells have.
     is_fixed: bool,
+    /// The first process of an attempt at the other level. The kernel takes it down while the call runs.
+    _abandoned: Option<Init>,
 }
 
 impl Cell {
@@ -25,14 +27,14 @@ impl Cell {
     pub fn start() -> Result<Self, Error> {
         let (streams, inner_streams) = Pipes::new()?.split();
         let (supervisor, tree) = begin_at_current_level(&inner_streams, streams)?;
-        Ok(Self { supervisor, tree, inner_streams, is_fixed: false })
+        Ok(Self { supervisor, tree, inner_streams, is_fixed: false, _abandoned: None })
     }
 
     /// At this level and no other, whatever was demanded.
     pub fn start_at(isolation: Isolation) -> Result<Self, Error> {
         let (streams, inner_streams) = Pipes::new()?.split();
         let (supervisor, tree) = begin(Init::start(isolation)?, &inner_streams, streams)?;
-        Ok(Self { supervisor, tree, inner_streams, is_fixed: true })
+        Ok(Self { supervisor, tree, inner_streams, is_fixed: true, _abandoned: None })
     }
 
     /// Takes over feeding the program. The pipe does not block.
@@ -51,7 +53,10 @@ impl Cell {
     pub fn run(&mut self, plan: &Plan, mut call: Call<'_>) -> Result<Finished, Error> {
         if !self.is_fixed && self.supervisor.init.isolation != Isolation::current() {
             let streams = std::mem::take(&mut self.supervisor.streams);
-            (self.supervisor, self.tree) = begin_at_current_level(&self.inner_streams, streams)?;
+            self.supervisor.init.dismiss();
+            let supervisor;
+            (supervisor, self.tree) = begin_at_current_level(&self.inner_streams, streams)?;
+            self._abandoned = Some(std::mem::replace(&mut self.supervisor, supervisor).init);
         }
         let isolation = self.supervisor.init.isolation;
         let finished = match self.run_here(plan, call.again()) {

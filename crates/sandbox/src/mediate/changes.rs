@@ -160,6 +160,11 @@ impl Files {
     pub fn set_owner(&self, caller: &Caller<'_>, target: &Target, user: u32, group: u32) -> Result<Answer> {
         let place = self.find(caller, target)?;
         let file = place.changeable()?.found()?.handle.as_raw_fd();
+        // As in a user namespace, which has no name for the user's other groups. A set-group-id file would lend them.
+        let (own_user, own_group) = (rustix::process::geteuid(), rustix::process::getegid().as_raw());
+        if !own_user.is_root() && ![u32::MAX, own_group].contains(&group) {
+            return Err(Errno::INVAL);
+        }
         // SAFETY: the path is a C string.
         checked(unsafe { libc::fchownat(file, c"".as_ptr(), user, group, libc::AT_EMPTY_PATH) }).map(Answer::Value)
     }

@@ -95,3 +95,11 @@ reply([taken, reached, closed, reach('localhost'), second.getsockname(), attempt
         json!(["EADDRINUSE", own, "ECONNREFUSED", own, ["0.0.0.0", 8080], "EACCES", "skillcell"]),
     );
 }
+
+#[test]
+fn a_file_can_be_given_to_no_group_but_the_users_first() {
+    let world = World::new();
+    world.python("", "write('file')\nreply([attempt(os.chown, 'file', -1, group) for group in (os.getgid(), 54321)])");
+    let refusal = if rustix::process::geteuid().is_root() { "EPERM" } else { "EINVAL" };
+    gives(&world, &["--allow-write", "."], json!([null, refusal]));
+}
