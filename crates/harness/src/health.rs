@@ -42,6 +42,7 @@ impl Harness {
     /// Refuses a manifest that loads, but has a default, path or glob that no call could use.
     pub fn check_usable(&self, contract: &Contract) -> Result<()> {
         contract.input_schema.check_defaults()?;
+        self.check_steps_at_hand(contract)?;
         Proposal::check_patterns(contract, &Surroundings::new(None, &self.home)?)
     }
 

@@ -85,16 +85,21 @@ impl Harness {
         Ok(nest.survey()?.into_values().collect())
     }
 
-    /// For a package. Its steps' skills may be installed only where it is, so only those at hand are looked at.
+    /// Refuses what works in a workflow's folder, and would not in its package.
     pub fn check_packable(&self, contract: &Contract) -> Result<()> {
-        let actions = || contract.workflow().into_iter().flat_map(|workflow| workflow.actions());
-        if let Some(action) = actions().find(|action| action.is_by_path()) {
-            return Err(contract.locate(&action.skill_at, crate::named::path_in_package(&action.skill)));
-        }
+        let by_path = contract.workflow().and_then(|workflow| workflow.actions().find(|action| action.is_by_path()));
+        by_path.map_or(Ok(()), |it| Err(contract.locate(&it.skill_at, crate::named::path_in_package(&it.skill))))
+    }
+
+    /// A workflow's skills may be installed only where it will run, so only those that are here are looked at.
+    pub(crate) fn check_steps_at_hand(&self, contract: &Contract) -> Result<()> {
+        let Some(workflow) = contract.workflow() else { return Ok(()) };
         let call = Call::new("");
         let nest = Nest::new(self, &call, contract, "", "");
-        let found: Callees =
-            actions().filter_map(|it| Some((it.skill.clone(), nest.find(contract, &it.skill).ok()?))).collect();
+        let found: Callees = workflow
+            .actions()
+            .filter_map(|it| Some((it.skill.clone(), nest.find(contract, &it.skill).ok()?)))
+            .collect();
         contract.check_steps(&|action: &Action| found.get(&action.skill).map(|it| &*it.skill), None)
     }
 }

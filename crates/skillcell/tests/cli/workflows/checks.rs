@@ -67,6 +67,11 @@ steps:
     }
     assert_has(world.cli(&["validate", FLOW]).stderr, "flow.yaml:4:");
     assert_eq!((world.notes().len(), world.journals()), (0, 0));
+    world.flow(&format!("{start}\n    input: '{{{{ .found.user.emial }}}}'"));
+    for command in ["lint", "pack"] {
+        let Ran { stdout, stderr, .. } = world.cli(&[command, FLOW]);
+        assert_has(stdout + &stderr, "has no field `emial`");
+    }
 
     world.flow(&format!("{start}\n    input: '{{{{ .found.user.email }}}}'\n    output: sent"));
     assert_eq!(world.cli(&["validate", FLOW]).stdout, "flow 0.0.0 is valid\n");
