@@ -24,6 +24,7 @@ import managing
 import mix
 import one_call
 import served
+import tracing
 import workflows
 from measure import Effort, Row
 from stage import Stage, add_program_option, program_under_test
@@ -48,6 +49,7 @@ CASES: dict[str, Callable[[Stage, Effort], Iterator[Row]]] = {
     "workflows": workflows.rows,
     "egress": egress.rows,
     "landlock": levels.rows,
+    "tracing": tracing.rows,
     "features": features.rows,
     "fuzzing": fuzzing.rows,
 }

@@ -100,7 +100,8 @@ class Gateway:
             os.close(handle)
 
     def audit(self) -> Iterator[str]:
-        lines = [json.loads(line) for line in (self.stage.state / "audit.jsonl").read_text().splitlines()]
+        lines = [json.loads(line) for log in self.stage.state.glob("audit*.jsonl") for line in log.open()]
+        lines = [line for line in lines if line["event"] == "end"]
         recorded, events = {line["callId"]: line["outcome"] for line in lines}, Counter(self.events)
         if len(recorded) < len(lines) or len(dict(self.answers)) < len(self.answers):
             yield "two calls share an id"

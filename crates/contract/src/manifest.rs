@@ -1,5 +1,6 @@
 //! The manifest's keys. The published JSON Schema is generated from these types.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -131,6 +132,24 @@ pub struct About {
     pub author: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub license: Option<String>,
+    /// Numbers in the result that a server exports as metrics, each by its name or dotted path: `{usage.tokens: counter}`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "few_metrics")]
+    pub metrics: BTreeMap<String, MetricKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MetricKind {
+    /// The sum over all calls.
+    Counter,
+    /// The value in the latest call.
+    Gauge,
+}
+
+fn few_metrics<'de, D: Deserializer<'de>>(written: D) -> Result<BTreeMap<String, MetricKind>, D::Error> {
+    let metrics = BTreeMap::<String, MetricKind>::deserialize(written)?;
+    let is_few = metrics.len() <= 16 && metrics.keys().all(|field| (1..=100).contains(&field.len()));
+    is_few.then_some(metrics).ok_or_else(|| de::Error::custom("give at most 16 fields, each of 1 to 100 characters"))
 }
 
 /// What the skill asks to touch, beyond its own folder and its path arguments.

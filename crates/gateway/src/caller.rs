@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use skillcell_contract::Result;
-use skillcell_harness::{CALLERS, Call, Limits, Listing};
+use skillcell_harness::{CALLERS, Call, Limits, Listing, Span};
 
 use crate::Gateway;
 use crate::util::{invalid, sha256};
@@ -19,6 +19,8 @@ pub struct Caller {
     pub remote: bool,
     /// `None` is the current folder.
     pub workspace: Option<Arc<Path>>,
+    /// The present request's place in a trace.
+    pub span: Option<Span>,
 }
 
 impl Caller {
@@ -55,11 +57,17 @@ impl Gateway {
     /// The user who started the gateway.
     pub fn local_caller(&self) -> Caller {
         let name = format!("uid:{}", rustix::process::getuid().as_raw()).into();
-        Caller { name, scopes: None, remote: false, workspace: self.options.workspace.as_deref().map(Arc::from) }
+        Caller {
+            name,
+            scopes: None,
+            remote: false,
+            workspace: self.options.workspace.as_deref().map(Arc::from),
+            span: None,
+        }
     }
 
     pub fn remote_caller(&self, name: &str, scopes: Option<Arc<[String]>>) -> Caller {
         let workspace = self.home.join(CALLERS).join(&sha256(name)[..32]).join("workspace");
-        Caller { name: name.into(), scopes, remote: true, workspace: Some(workspace.into()) }
+        Caller { name: name.into(), scopes, remote: true, workspace: Some(workspace.into()), span: None }
     }
 }

@@ -117,6 +117,7 @@ impl Gateway {
         self.calls.cut_short();
         self.calls.await_empty(CANCEL_TIME);
         self.announce(Change::Stopped);
+        self.harness.flush_observers();
         self.logs.flush(Duration::from_secs(1));
     }
 

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use skillcell_contract::{Error, ErrorCode, Result, text};
 use skillcell_harness::{Call, Cancel, Catalogue, Effects, Grants, Harness, LogLine, Meta, Reply, Served, Skill};
 
 use crate::caller::check_callers;
 use crate::calls::{Calls, Running};
+use crate::monitor::{Monitor, Outcome};
 use crate::util::{invalid, lock};
 use crate::{Caller, Files, Jobs, LogPrinter, remote};
 
@@ -70,6 +71,7 @@ pub struct Gateway {
     pub(crate) home: PathBuf,
     pub(crate) calls: Arc<Calls>,
     pub(crate) harness: Harness,
+    pub(crate) monitor: Arc<Monitor>,
     catalogue: Mutex<Arc<Catalogue>>,
     /// Held through a reload, so that an older snapshot never replaces a newer one. It has the last one's warnings.
     reloading: Mutex<BTreeSet<String>>,
@@ -93,7 +95,10 @@ impl Gateway {
         if let Some((_, error)) = catalogue.problems().first().filter(|_| options.served.is_locked) {
             return Err(error.clone());
         }
+        let monitor = Arc::new(Monitor::default());
+        let harness = harness.observed_by(monitor.clone());
         let gateway = Arc::new_cyclic(|gateway| Self {
+            monitor,
             jobs: Jobs::new(gateway.clone()),
             files: Files::new(home.clone(), options.quota_bytes),
             logs: LogPrinter::default(),
@@ -169,8 +174,9 @@ impl Gateway {
 
     /// Records and answers a call that could not be made.
     pub fn refuse(&self, caller: &Caller, skill: &str, error: Error) -> Reply {
-        let found = find(&self.catalogue(), caller, skill).ok();
-        let mut reply = self.harness.refuse(&text::shorten(skill, 200), found.as_deref(), &caller.name, error);
+        let found = self.catalogue().get(skill).ok();
+        let call = Call { scopes: caller.scopes.as_deref(), span: caller.span.as_ref(), ..Call::new(&caller.name) };
+        let mut reply = self.harness.refuse_call(&text::shorten(skill, 200), found.as_deref(), &call, error);
         self.present(caller, &mut reply);
         reply
     }
@@ -209,6 +215,7 @@ impl Gateway {
             idempotency_key: invocation.idempotency_key,
             catalogue: Some(&catalogue),
             remote: caller.remote,
+            span: caller.span.as_ref(),
             exports: exports.as_deref(),
             ..Call::new(&caller.name)
         };
@@ -218,9 +225,12 @@ impl Gateway {
     }
 
     fn present(&self, caller: &Caller, reply: &mut Reply) {
-        if let Some(withheld) = &reply.withheld {
-            let mut line = LogLine::new("error", &withheld.message);
-            line.fields.insert("error".into(), serde_json::json!(withheld));
+        let failure = reply.outcome.as_ref().err().filter(|_| Outcome::of(reply) == Outcome::Failed);
+        if let Some(error) = reply.withheld.as_ref().or(failure) {
+            let mut line = LogLine::new("error", &error.message);
+            // Only what the caller did not get is worth the room.
+            let known = reply.withheld.as_ref().map_or_else(|| json!({ "code": error.code }), |error| json!(error));
+            line.fields.insert("error".into(), known);
             self.logs.print(&reply.meta, &line);
         }
         if caller.remote {

@@ -12,8 +12,10 @@ pub mod http;
 mod jobs;
 mod logs;
 pub mod mcp;
+mod monitor;
 mod remote;
 mod slash;
+mod traces;
 mod util;
 mod watch;
 
@@ -22,3 +24,4 @@ pub use files::Files;
 pub use gateway::{Change, Gateway, Invocation, Options};
 pub use jobs::{JOB_LIFETIME, Job, Jobs, Progress, Status};
 pub use logs::LogPrinter;
+pub use traces::export_traces;

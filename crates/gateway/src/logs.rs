@@ -41,6 +41,10 @@ struct Record<'a> {
     skill: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     call_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    span_id: Option<String>,
     #[serde(flatten)]
     line: &'a LogLine,
 }
@@ -92,7 +96,9 @@ impl Queue {
             format!("{} {}: {}{fields}", skill.unwrap_or("skillcell"), line.level, line.message)
         } else {
             let call_id = meta.map(|meta| meta.call_id.as_str());
-            json!(Record { time: timestamp(SystemTime::now()), skill, call_id, line }).to_string()
+            let span = meta.and_then(|meta| meta.span.as_ref());
+            let (trace_id, span_id) = span.map(|span| (span.trace_id(), format!("{:016x}", span.id))).unzip();
+            json!(Record { time: timestamp(SystemTime::now()), skill, call_id, trace_id, span_id, line }).to_string()
         };
         printable(&text) + "\n"
     }

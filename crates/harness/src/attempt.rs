@@ -1,6 +1,6 @@
 //! One run of one skill: check the input, grant, run, check the result.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::course::Course;
 use crate::home::append_to;
 use crate::nest::{Nest, Terms};
 use crate::wait::past_deadline;
-use crate::{Cancel, Granted, Skill, scopes};
+use crate::{Cancel, Granted, Skill, Span, scopes};
 
 /// A time limit may be rounded down by this much.
 pub(crate) const TIMER_STEP: Duration = Duration::from_millis(10);
@@ -53,6 +53,9 @@ impl Course<'_> {
         let left = left.filter(|left| *left < time_limit(skill, self.call.timeout));
 
         let before = script.is_some().then(|| permit.snapshot()).transpose()?;
+        if has_effects(&skill.side_effects, &grants) {
+            self.harness.audit.current()?.record_start(skill, self.call.caller, self.input, &self.reply.meta)?;
+        }
         self.runs += 1;
         let id = &self.reply.meta.call_id;
         let nest = (!skill.calls.is_empty()).then(|| Nest::new(self.harness, self.call, skill, id, id));
@@ -100,15 +103,23 @@ impl Course<'_> {
         grants: &'p Grants,
         surroundings: &'p Surroundings,
     ) -> Result<Permit<'p>> {
-        let asked = RefCell::new(Vec::new());
+        let (asked, is_approved) = (RefCell::new(Vec::new()), Cell::new(false));
         let approve = |needs: &[Need]| {
             let mut needs = granted.unapproved(needs, surroundings);
             needs.retain(|need| !self.approved.contains(need));
             asked.replace(needs.clone());
-            Ok(needs.is_empty() || (self.call.approve)(&skill.name, &needs)?)
+            is_approved.set(needs.is_empty() || (self.call.approve)(&skill.name, &needs)?);
+            Ok(is_approved.get())
         };
         let permit = Proposal::new(skill, input, grants, surroundings).and_then(|proposal| proposal.approve(&approve));
         let asked = asked.into_inner();
+        let meta = &mut self.reply.meta;
+        meta.decide_needs(is_approved.get(), "approval", &asked);
+        if let Ok(permit) = &permit {
+            let is_standing = |need: &&Need| !asked.contains(need) && !self.approved.contains(need);
+            meta.decide_needs(true, "grant", permit.needs.iter().filter(is_standing));
+            meta.note_grants(grants);
+        }
         let permit = permit.map_err(|error| self.with_grant_hint(error, declaring, &asked, surroundings))?;
         self.harness
             .server
@@ -153,6 +164,7 @@ impl Course<'_> {
                 nest.answer(name, input, Terms { cancel: Some(ended), deadline: Some(deadline), ..Terms::default() })
             }
         });
+        let variables = meta.span.as_ref().map(Span::variables).unwrap_or_default();
         let run = Run {
             permit,
             skill,
@@ -160,6 +172,7 @@ impl Course<'_> {
             secrets,
             interpreters: &harness.interpreters,
             call_id: &meta.call_id,
+            variables: &variables,
             timeout,
             deadline: self.deadline,
             cancel: call.cancel,

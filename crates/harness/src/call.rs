@@ -12,10 +12,7 @@ use skillcell_sandbox::{Cancel, Isolation};
 use crate::audit::{Audit, Digest};
 use crate::course::Course;
 use crate::home::{hex, random_bytes};
-use crate::{Catalogue, Harness, Listing, Meta, Reply, Skill, remote, scopes};
-
-/// After a call this long, the audit log is looked up again, in case it was deleted meanwhile.
-const LONG_CALL: Duration = Duration::from_millis(1);
+use crate::{Catalogue, Ended, Harness, Listing, Meta, Reply, Skill, Span, remote, scopes};
 
 /// Gets the name of the skill that asks, which may be a fallback, and what it asks for.
 pub type Approve<'a> = dyn Fn(&str, &[Need]) -> Result<bool> + Sync + 'a;
@@ -53,6 +50,8 @@ pub struct Call<'a> {
     pub remote: bool,
     /// Scratch files that the result names are copied to a folder in this one, named by the call's id.
     pub exports: Option<&'a Path>,
+    /// The caller's place in a trace.
+    pub span: Option<&'a Span>,
     /// Goes on with a workflow's unfinished run.
     pub resume: Option<&'a crate::Resume>,
     /// Set by the harness, for a step or a handler's call.
@@ -79,14 +78,11 @@ impl<'a> Call<'a> {
             catalogue: None,
             remote: false,
             exports: None,
+            span: None,
             resume: None,
             parent: None,
             rig: None,
         }
-    }
-
-    fn place_in_trace(&self, meta: &mut Meta) {
-        (meta.trace_id, meta.parent_id) = self.parent.map(|it| (it.trace.id.clone(), it.call_id.to_owned())).unzip();
     }
 
     /// Whether a caller with these scopes may call the skill, or even know of it.
@@ -99,11 +95,10 @@ impl Harness {
     /// Blocks until the call ends, which may include a wait in the queue.
     pub fn call(&self, skill: &Skill, input: Value, call: &Call<'_>) -> Reply {
         if !scopes::allow(call.scopes, &skill.permissions, skill.requires_auth) {
-            return self.refuse(&skill.name, None, call.caller, scopes::not_found(&skill.name));
+            return self.refuse_call(&skill.name, Some(skill), call, scopes::not_found(&skill.name));
         }
-        let mut reply = self.recorded(&skill.name, Some(skill), call.caller, |audit, reply| {
+        let mut reply = self.recorded(&skill.name, Some(skill), call, |audit, reply| {
             let digest = audit.digest(&input);
-            call.place_in_trace(&mut reply.meta);
             reply.outcome =
                 Course::new(self, call, digest, reply).answer(skill, input).map_err(|error| match error.code {
                     ErrorCode::Cancelled if (call.is_shutting_down)() => {
@@ -121,16 +116,15 @@ impl Harness {
 
     /// Records and answers a call that failed before it could be made: its skill or its input was unreadable.
     pub fn refuse(&self, skill: &str, contract: Option<&Contract>, caller: &str, error: Error) -> Reply {
-        self.recorded(contract.map_or(skill, |contract| &contract.name), contract, caller, |_, reply| {
-            reply.outcome = Err(error);
-            None
-        })
+        self.refuse_call(skill, contract, &Call::new(caller), error)
     }
 
-    /// The same for a call that another skill made.
-    pub(crate) fn refuse_call(&self, skill: &Contract, call: &Call<'_>, error: Error) -> Reply {
-        self.recorded(&skill.name, Some(skill), call.caller, |_, reply| {
-            call.place_in_trace(&mut reply.meta);
+    /// The same on a call's terms. A skill that its scopes hide is left out of the reply.
+    pub fn refuse_call(&self, skill: &str, contract: Option<&Contract>, call: &Call<'_>, error: Error) -> Reply {
+        let hidden = contract.filter(|it| !scopes::allow(call.scopes, &it.permissions, it.requires_auth));
+        let contract = contract.filter(|_| hidden.is_none());
+        self.recorded(contract.map_or(skill, |contract| &contract.name), contract, call, |_, reply| {
+            hidden.into_iter().for_each(|skill| reply.meta.deny_scopes(skill));
             reply.outcome = Err(error);
             None
         })
@@ -146,7 +140,7 @@ impl Harness {
         &self,
         skill: &str,
         contract: Option<&Contract>,
-        caller: &str,
+        call: &Call<'_>,
         perform: impl FnOnce(&Audit, &mut Reply) -> Option<Digest>,
     ) -> Reply {
         let (started, clock) = (SystemTime::now(), Instant::now());
@@ -158,9 +152,20 @@ impl Harness {
             ..Meta::default()
         };
         let mut reply = Reply { outcome: Ok(Value::Null), meta, withheld: None, _cell: None };
+        let span = self.span_of(call, &reply.meta.call_id);
+        let trace_id = span.as_ref().map(Span::trace_id);
+        reply.meta.span = span;
+        reply.meta.trace_id = trace_id.or_else(|| Some(call.parent?.trace.id.clone()));
+        reply.meta.parent_id = call.parent.map(|parent| parent.call_id.to_owned());
+        let observed = |reply: Reply| {
+            let parent = call.span.or(self.span.as_ref());
+            let ended = Ended { call, parent, skill: contract, reply: &reply, started };
+            self.observers.iter().for_each(|observer| observer.ended(&ended));
+            reply
+        };
         let audit = match self.audit.current() {
             Ok(audit) => audit,
-            Err(error) => return Reply { outcome: Err(error), ..reply },
+            Err(error) => return observed(Reply { outcome: Err(error), ..reply }),
         };
         let input = perform(&audit, &mut reply);
         reply.meta.isolation = Isolation::found().name();
@@ -169,12 +174,12 @@ impl Harness {
         violations.sort_by_key(|violation| violation.moved_to.is_none());
         let moved = violations.partition_point(|violation| violation.moved_to.is_some());
         violations.truncate(MAX_VIOLATIONS.max(moved));
-        let elapsed = clock.elapsed();
-        reply.meta.duration_ms = elapsed.as_micros() as f64 / 1000.0;
-        let audit = if elapsed < LONG_CALL { audit } else { self.audit.current().unwrap_or(audit) };
-        match audit.record(started, caller, input, &reply) {
+        reply.meta.duration_ms = clock.elapsed().as_micros() as f64 / 1000.0;
+        reply.note_refusal();
+        observed(match audit.record(started, call.caller, input, &reply) {
             Ok(()) => reply,
+            Err(error) if reply.outcome.is_err() && !reply.meta.has_run => Reply { outcome: Err(error), ..reply },
             Err(error) => Reply { outcome: Err(error.with_details(json!({ "reply": reply }))), ..reply },
-        }
+        })
     }
 }

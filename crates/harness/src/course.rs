@@ -30,7 +30,7 @@ pub(crate) struct Course<'a> {
     pub approved: Vec<Need>,
     /// The skills that failed, and are waiting for their fallback.
     pub failed: Vec<Skill>,
-    input: Digest,
+    pub input: Digest,
 }
 
 impl<'a> Course<'a> {

@@ -28,6 +28,7 @@ impl Harness {
             secrets: &[],
             interpreters: &self.interpreters,
             call_id: "",
+            variables: &[],
             timeout: None,
             deadline: call.deadline,
             cancel: call.cancel,

@@ -18,6 +18,7 @@ mod caches;
 mod call;
 mod catalogue;
 mod course;
+mod decisions;
 mod grants;
 mod health;
 mod home;
@@ -39,6 +40,7 @@ mod server;
 mod shares;
 pub mod slash;
 mod table;
+mod trace;
 mod wait;
 mod workflow;
 
@@ -54,16 +56,18 @@ use grants::GrantStore;
 use plumbing::lock;
 use server::Server;
 
+pub use audit::{AuditReader, Verified};
 pub use call::{Approve, Call, Screen};
 pub use catalogue::{Catalogue, Effects, Listing, Served};
 pub use catalogue::{Fit, Found, Intent, Suggestions};
+pub use decisions::Decision;
 pub use grants::Granted;
 pub use home::default_home;
 pub use limits::Limits;
 pub use nest::Parent;
 pub use preview::{Preview, Rule};
 pub use remote::ELSEWHERE;
-pub use reply::{FallbackUsed, Meta, Reply};
+pub use reply::{FallbackUsed, Meta, Nested, Reply};
 pub use resolve::path_of;
 pub use scopes::ANONYMOUS;
 pub use secrets::{SecretSource, Secrets};
@@ -73,6 +77,7 @@ pub use skillcell_runtime::sandbox_hint;
 pub use skillcell_runtime::{Debugger, Rig};
 pub use skillcell_runtime::{LogLine, UndeclaredImport, serve_if_helper, undeclared_imports};
 pub use skillcell_sandbox::{Cancel, Isolation};
+pub use trace::{Ended, Observer, Span};
 pub use workflow::{Resume, StepReport};
 
 /// The folder in skillcell's own that holds a folder for each remote caller.
@@ -114,6 +119,8 @@ pub struct Harness {
     secrets: Secrets,
     store: Store,
     server: Option<Server>,
+    observers: Vec<Arc<dyn Observer>>,
+    span: Option<Span>,
 }
 
 /// As much as the main thread has, since schemas are compiled recursively.
@@ -132,6 +139,8 @@ impl Harness {
             secrets: Secrets::in_home(&home),
             store: Store::new(&home),
             server: None,
+            observers: Vec::new(),
+            span: None,
             home,
         }
     }

@@ -15,7 +15,7 @@ use skillcell_sandbox::Cancel;
 use crate::attempt::{add_costs, has_effects};
 use crate::course::Course;
 use crate::workflow::Journal;
-use crate::{Call, Harness, Meta, Reply, Skill, lock};
+use crate::{Call, Harness, Meta, Reply, Skill, Span, lock};
 
 /// How many calls can lead to one.
 pub(crate) const MAX_DEPTH: usize = 8;
@@ -65,6 +65,7 @@ pub(crate) struct Nest<'a> {
     pub trace: Arc<Trace>,
     pub depth: usize,
     call_id: String,
+    span: Option<Span>,
     /// Of the calls so far, with the first error that a remote caller got less of.
     tally: Mutex<(Meta, Option<Error>)>,
 }
@@ -81,7 +82,8 @@ impl<'a> Nest<'a> {
         };
         let trace = call.parent.map_or_else(|| Arc::new(begin()), |parent| Arc::clone(parent.trace));
         let depth = call.parent.map_or(0, |parent| parent.depth + 1);
-        Self { harness, call, owner, trace, depth, call_id: call_id.to_owned(), tally: Mutex::default() }
+        let span = harness.span_of(call, call_id);
+        Self { harness, call, owner, trace, depth, call_id: call_id.to_owned(), span, tally: Mutex::default() }
     }
 
     /// What `name` means in the manifest of `owner`.
@@ -134,6 +136,7 @@ impl<'a> Nest<'a> {
             deadline: terms.deadline,
             idempotency_key: None,
             exports: Some(&trace.files),
+            span: self.span.as_ref(),
             resume: None,
             // A debugger is for the skill that the user named.
             rig: call.rig.filter(|rig| rig.debugger.is_none()),
@@ -145,7 +148,9 @@ impl<'a> Nest<'a> {
             _ => (*depth >= MAX_DEPTH).then(|| format!("calls are nested deeper than the limit of {MAX_DEPTH}")),
         };
         let reply = match excess {
-            Some(why) => harness.refuse_call(skill, &inner, Error::new(ErrorCode::ResourceExhausted, why)),
+            Some(why) => {
+                harness.refuse_call(&skill.name, Some(skill), &inner, Error::new(ErrorCode::ResourceExhausted, why))
+            }
             None => harness.call(skill, input, &inner),
         };
         trace.running.fetch_sub(1, Ordering::Relaxed);
@@ -182,6 +187,7 @@ impl<'a> Nest<'a> {
         }
         all.cost_used = add_costs(all.cost_used.take(), reply.meta.cost_used.clone());
         all.is_spent |= reply.meta.is_spent;
+        all.has_run |= reply.meta.has_run;
         all.files.extend_from_slice(&reply.meta.files);
         *withheld = withheld.take().or_else(|| reply.withheld.clone());
     }
@@ -191,7 +197,10 @@ impl<'a> Nest<'a> {
         let (all, withheld) = std::mem::take(&mut *lock(&self.tally));
         course.is_spent |= all.is_spent;
         let meta = &mut course.reply.meta;
-        (meta.is_spent, meta.trace_id) = (course.is_spent, Some(self.trace.id.clone()));
+        (meta.is_spent, meta.has_run) = (course.is_spent, meta.has_run || all.has_run);
+        meta.trace_id.get_or_insert_with(|| self.trace.id.clone());
+        meta.nested.cost += all.cost_used.as_ref().and_then(Value::as_f64).unwrap_or_default();
+        meta.nested.violations.extend_from_slice(&all.violations);
         meta.violations.extend(all.violations);
         meta.cost_used = add_costs(meta.cost_used.take(), all.cost_used);
         match outcome {

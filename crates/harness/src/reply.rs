@@ -49,7 +49,7 @@ pub struct Meta {
     /// Of a script's run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed: Option<Changes>,
-    /// The first call's id, in all the calls that came of it.
+    /// The id of its W3C trace. Without one, the first call's id, in all the calls that came of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
     /// The call that made this one.
@@ -67,6 +67,20 @@ pub struct Meta {
     /// Those in the result that the call made or was granted.
     #[serde(skip)]
     pub files: Vec<NamedFile>,
+    #[serde(skip)]
+    pub decisions: Vec<crate::Decision>,
+    /// Its own if spans are exported, and otherwise its caller's.
+    #[serde(skip)]
+    pub span: Option<crate::Span>,
+    #[serde(skip)]
+    pub nested: Nested,
+}
+
+/// The part of a call's cost and violations that came from its steps and its handler's calls.
+#[derive(Clone, Debug, Default)]
+pub struct Nested {
+    pub cost: f64,
+    pub violations: Vec<Violation>,
 }
 
 /// The result is not the skill's own.
@@ -77,6 +91,13 @@ pub struct FallbackUsed {
     pub skill: Option<String>,
     /// The failure that it stands in for.
     pub cause: ErrorCode,
+}
+
+impl Reply {
+    /// `OK`, or the error's code.
+    pub fn code(&self) -> &str {
+        self.outcome.as_ref().map_or_else(|error| error.code.as_str(), |_| "OK")
+    }
 }
 
 impl Serialize for Reply {

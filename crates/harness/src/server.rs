@@ -68,6 +68,11 @@ impl Harness {
         self.server.as_ref().map_or(0, |server| server.admission.waiting() + server.idempotency.waiting())
     }
 
+    /// Each skill that has calls, with how many run and how many wait for a slot.
+    pub fn loads(&self) -> Vec<(String, u32, u32)> {
+        self.server.as_ref().map(|server| server.admission.loads()).unwrap_or_default()
+    }
+
     pub fn limits(&self) -> Arc<Limits> {
         self.server.as_ref().map(|server| server.admission.limits()).unwrap_or_default()
     }

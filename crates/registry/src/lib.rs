@@ -27,6 +27,7 @@ use skillcell_contract::Result;
 
 use address::Address;
 use environment::Environment;
+pub use errors::root_cause;
 use parcel::Parcel;
 pub use release::Release;
 use release::{Id, check_name};

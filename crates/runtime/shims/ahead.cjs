@@ -1,5 +1,6 @@
 // Starts Node ahead of a call, and runs the script only once the call has come.
-// Standard input starts with the call's arguments: their length in 8 hex digits, and each with a NUL after it.
+// Standard input starts with words: their length in 8 hex digits, and each with a NUL after it. They are the names and
+// values of the call's variables, an empty one, and its arguments.
 "use strict";
 
 const fs = require("node:fs");
@@ -28,5 +29,7 @@ process.once("beforeExit", () => {
   if (process.emit === emit && !process.listenerCount("beforeExit") && !process.listenerCount("exit")) process.exit();
 });
 fs.closeSync(READY);
-process.argv = process.argv.concat(read(parseInt(read(8), 16)).split("\0").slice(0, -1));
+const words = read(parseInt(read(8), 16)).split("\0");
+for (let name; (name = words.shift()); ) process.env[name] = words.shift();
+process.argv = process.argv.concat(words.slice(0, -1));
 runMain();

@@ -1,7 +1,8 @@
 """Imports a script's libraries once, and then runs the script in a new fork for each call.
 
 Arguments: perhaps a protocol's shim, then the script. The standard streams are a socket to the supervisor.
-A fork's standard input starts with the call's arguments: their length in 8 hex digits, and each with a NUL after it.
+A fork's standard input starts with words: their length in 8 hex digits, and each with a NUL after it. They are the
+names and values of the call's variables, an empty one, and its arguments.
 Whenever a call would not go as it does in a new interpreter, this exits, and the skill's calls start cold.
 """
 
@@ -145,7 +146,10 @@ def await_arguments() -> list[str]:
     text = b""
     while len(text) < length:
         text += os.read(0, length - len(text)) or os._exit(1)
-    return [os.fsdecode(argument) for argument in text.split(b"\0")[:-1]]
+    words = text.split(b"\0")
+    while name := words.pop(0):
+        os.environb[name] = words.pop(0)
+    return [os.fsdecode(argument) for argument in words[:-1]]
 
 
 def new_main(path: str) -> ModuleType:

@@ -5,12 +5,14 @@
 
 const fs = require("node:fs");
 
-/** @typedef {{callId: string, secrets: Record<string, string>, bigIntegers: [(string | number)[], string][], cache: object?, isHealthCheck?: true, calls?: [string, number]}} Call */
+/** @typedef {{callId: string, secrets: Record<string, string>, bigIntegers: [(string | number)[], string][], cache: object?, isHealthCheck?: true, calls?: [string, number], variables?: [string, string][]}} Call */
 
 const [path, mode] = process.argv.slice(2);
 const logger = { debug: logAt("debug"), info: logAt("info"), log: logAt("info"), warn: logAt("warn"), error: logAt("error") };
 const typescript = require.cache[`${__dirname}/typescript.cjs`]?.exports;
 let calls = 0;
+/** @type {[string, string][]} */
+let callVariables = [];
 const chunk = Buffer.allocUnsafeSlow(64 << 10);
 
 /**
@@ -185,6 +187,10 @@ async function callSkill({ calls }, skill, input = {}) {
  */
 async function answer(lines, findInvoke) {
   const [call, input] = parseCall(lines);
+  // A process that is reused must not keep those of its last call.
+  for (const [name] of callVariables) delete process.env[name];
+  callVariables = call.variables ?? [];
+  for (const [name, value] of callVariables) process.env[name] = value;
   const cache = new Map(Object.entries(call.cache ?? {}));
   const before = new Map([...cache].map(([key, value]) => [key, JSON.stringify(value)]));
   const context = { callId: call.callId, logger, secrets: call.secrets, cache, progress, costUsed: null, call: callSkill.bind(null, call) };

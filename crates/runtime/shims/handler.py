@@ -13,7 +13,7 @@ import types
 
 TYPE_CHECKING = False  # Importing `typing` would slow every call.
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 
@@ -174,8 +174,21 @@ def encode(value: object) -> bytes:
     return ENCODER.encode(value).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
 
 
+CALL_VARIABLES: list[str] = []
+
+
+def set_variables(variables: Iterable[tuple[str, str]]) -> None:
+    """A process that is reused must not keep those of its last call."""
+    while CALL_VARIABLES:
+        os.environ.pop(CALL_VARIABLES.pop(), None)
+    for name, value in variables:
+        os.environ[name] = value
+        CALL_VARIABLES.append(name)
+
+
 def answer(header: bytes, body: bytes, find_module: Callable[[], Any], run_coroutine: Callable[[Any], object]) -> bytes:
     details = json.loads(header.decode())
+    set_variables(details.get("variables", ()))
     context = Context(details)
     cache = context.cache
     reply: dict[str, object]

@@ -1,5 +1,6 @@
 //! Completes a call's scope into a plan: the program, its arguments, its environment and its limits.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -106,6 +107,14 @@ impl Launch {
             network,
             mask,
         })
+    }
+
+    pub(crate) fn plan_with(&self, variables: &[(&str, String)]) -> Cow<'_, Plan> {
+        let mut plan = Cow::Borrowed(&self.plan);
+        for (name, value) in variables {
+            plan.to_mut().process.environment.insert(name.into(), value.into());
+        }
+        plan
     }
 }
 
@@ -229,7 +238,9 @@ fn script_variables(scope: &Scope<'_>) -> Vec<(&'static str, OsString)> {
     variables
 }
 
-pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, rig, .. }: &Run<'_>) -> Vec<u8> {
+pub(crate) fn standard_input(
+    &Run { permit: scope, call_id, variables: own_variables, cache, secrets, rig, .. }: &Run<'_>,
+) -> Vec<u8> {
     let contract = scope.contract;
     if let Protocol::Script { call } = &contract.protocol {
         return call.stdin.clone().unwrap_or_default().into_bytes();
@@ -246,6 +257,9 @@ pub(crate) fn standard_input(&Run { permit: scope, call_id, cache, secrets, rig,
             variables.chain(secrets.iter().map(|secret| (secret.name.clone(), secret.in_cell().into()))).collect();
         let big_integers = (contract.runtime.kind == RuntimeKind::Node).then(|| numbers::big_integers(&scope.input));
         let mut header = json!({ "callId": call_id, "secrets": secrets, "bigIntegers": big_integers, "cache": cache });
+        if !own_variables.is_empty() {
+            header["variables"] = json!(own_variables);
+        }
         if contract.calls_health_export {
             header["isHealthCheck"] = true.into();
         }

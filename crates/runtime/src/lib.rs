@@ -57,6 +57,8 @@ pub struct Run<'a> {
     pub secrets: &'a [Secret],
     pub interpreters: &'a Interpreters,
     pub call_id: &'a str,
+    /// For this call alone, in a warm cell too.
+    pub variables: &'a [(&'static str, String)],
     /// In place of the manifest's.
     pub timeout: Option<Duration>,
     /// For the whole call. Unlike the time limit, it counts the installing of packages.
@@ -119,6 +121,7 @@ impl Run<'_> {
         let is_result = matches!(contract.protocol, Protocol::Command { .. } | Protocol::Script { .. });
         let (mut log, mut passed_log) = (Log::new(on_log, &launch.mask, is_result), None);
         let left = deadline.saturating_duration_since(Instant::now());
+        let plan = || launch.plan_with(self.variables);
         let mut run = |network: Option<&mut (dyn Outside + 'static)>| {
             let call = Call {
                 input: &input,
@@ -131,12 +134,13 @@ impl Run<'_> {
             match warm.as_ref().zip(cell.warm.as_mut()) {
                 Some((warm, lease)) => warm.run(&self, lease, call),
                 None => match (cell._cold.insert(cells.cold()?), contract.attached_call()) {
-                    (cold, Some(script)) => attach::run(cold, &launch.plan, call, &launch.mask, script.stdin.is_none())
-                        .map(|(finished, tail)| {
+                    (cold, Some(script)) => attach::run(cold, &plan(), call, &launch.mask, script.stdin.is_none()).map(
+                        |(finished, tail)| {
                             passed_log = Some(tail);
                             finished
-                        }),
-                    (cold, None) => cold.run(&launch.plan, call).map_err(failure::sandbox_error),
+                        },
+                    ),
+                    (cold, None) => cold.run(&plan(), call).map_err(failure::sandbox_error),
                 },
             }
         };

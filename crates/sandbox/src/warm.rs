@@ -150,10 +150,15 @@ impl WarmCell {
         wait(&mut self.supervisor, Until::Report, &self.plan, time, cancel)
     }
 
-    /// `arguments` follow the plan's if the program starts only now. Otherwise they are the input's to convey.
-    pub fn run(&mut self, arguments: &[OsString], call: Call<'_>) -> Result<Finished, Error> {
+    /// `arguments` and `variables` join the plan's if the program starts only now. Otherwise they are the input's to convey.
+    pub fn run(
+        &mut self,
+        arguments: &[OsString],
+        variables: &[(&str, String)],
+        call: Call<'_>,
+    ) -> Result<Finished, Error> {
         let until = match self.style {
-            Style::Exec { takes_arguments: true } => self.start(arguments).map(|()| Until::End)?,
+            Style::Exec { takes_arguments: true } => self.start(arguments, variables).map(|()| Until::End)?,
             Style::Ahead if self.plan.process.output_on_descriptor_3 => Until::Frame { stays: false },
             Style::Exec { .. } | Style::Ahead | Style::Forks => Until::End,
             Style::Stays { .. } => Until::Frame { stays: true },
@@ -215,13 +220,19 @@ impl WarmCell {
     }
 
     fn start_ahead(&mut self) -> Result<(), Error> {
-        if self.style == (Style::Exec { takes_arguments: true }) { Ok(()) } else { self.start(&[]) }
+        if self.style == (Style::Exec { takes_arguments: true }) { Ok(()) } else { self.start(&[], &[]) }
     }
 
-    fn start(&mut self, arguments: &[OsString]) -> Result<(), Error> {
+    fn start(&mut self, arguments: &[OsString], variables: &[(&str, String)]) -> Result<(), Error> {
         let Plan { process, limits, .. } = &*self.plan;
         let mut script = Script::default();
-        script.start(process, arguments, &self.environment, limits, self.style == Style::Forks)?;
+        let mut environment = std::borrow::Cow::from(&self.environment);
+        for (name, value) in variables {
+            let (start, all) = (format!("{name}="), environment.to_mut());
+            all.retain(|known| !known.as_encoded_bytes().starts_with(start.as_bytes()));
+            all.push((start + value).into());
+        }
+        script.start(process, arguments, &environment, limits, self.style == Style::Forks)?;
         self.supervisor.init.send(&script, &[]);
         Ok(())
     }

@@ -51,6 +51,8 @@ pub enum Command {
     Grant(crate::grant::GrantArguments),
     /// Take back all that was granted to a skill, or just the `--allow` flags given
     Revoke(crate::grant::RevokeArguments),
+    /// List, follow or verify the record of calls
+    Audit(Box<crate::audit::AuditArguments>),
     /// Install skills, or what a project's lock pins
     #[command(visible_aliases = ["add", "register"])]
     Install(crate::install::InstallArguments),

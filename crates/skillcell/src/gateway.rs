@@ -68,7 +68,7 @@ impl GatewayArguments {
             max_tools: self.max_tools,
             ..options
         };
-        Gateway::new(harness, options)
+        Gateway::new(skillcell_gateway::export_traces(harness), options)
     }
 }
 

@@ -69,7 +69,7 @@ pub fn main(harness: &Harness, arguments: &LintArguments) -> ExitCode {
         settings: arguments.config.clone(),
         levels: arguments.rule.clone(),
         gateway_timeout: arguments.gateway_timeout,
-        audit_log: harness.home().join("audit.jsonl"),
+        home: harness.home().to_owned(),
         ..Linter::default()
     };
     let lint = |skill: &String| {

@@ -1,6 +1,7 @@
 //! The command line: parses, calls the harness, prints.
 
 mod arguments;
+mod audit;
 mod completions;
 mod connect;
 mod debug;
@@ -64,12 +65,19 @@ fn main() -> ExitCode {
         let status = output::fail(&error, matches!(parsed, Ok(Command::Run(_))));
         return if matches!(parsed, Ok(Command::Exec(_))) { exec::OWN_FAILURE.into() } else { status };
     }
+    let harness = match parsed {
+        Ok(Command::Run(_) | Command::Exec(_) | Command::Slash(_)) => {
+            skillcell_gateway::export_traces(harness).within(skillcell_harness::Span::from_environment())
+        }
+        _ => harness,
+    };
     let finished = parsed.and_then(|command| match command {
         Command::Run(arguments) => run::main(&harness, &arguments),
         Command::Exec(arguments) => Ok(exec::main(&harness, &arguments)),
         Command::Mcp(arguments) => Ok(mcp::main(&arguments)),
         Command::Serve(arguments) => serve::main(*arguments),
         Command::Registry(arguments) => Ok(registry::main(&harness, arguments)),
+        Command::Audit(arguments) => Ok(audit::main(&harness, &arguments)),
         Command::Token(arguments) => Ok(token::main(arguments)),
         Command::Secret(arguments) => Ok(secret::main(&harness, arguments)),
         Command::Validate(arguments) => Ok(validate::main(&harness, &arguments)),
@@ -101,6 +109,7 @@ fn main() -> ExitCode {
     if finished.is_ok() && std::env::args().nth(1).is_some_and(|command| CHANGE_SKILLS.contains(&command.as_str())) {
         connect::refresh(&harness);
     }
+    harness.flush_observers();
     finished.unwrap_or_else(|usage| {
         // Nobody is left to tell if the message cannot be printed.
         let _ = usage.print();

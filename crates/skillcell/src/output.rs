@@ -61,7 +61,7 @@ pub fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
     rows.iter().map(|row| printable(line(row).trim_end()) + "\n").collect()
 }
 
-fn finish(written: io::Result<()>, status: u8) -> ExitCode {
+pub fn finish(written: io::Result<()>, status: u8) -> ExitCode {
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             tell(&format!("error: cannot write the output: {error}\n"));

@@ -68,11 +68,14 @@ impl Host {
     }
 
     /// When this returns, everything that the instance opened is closed.
-    pub fn call(&mut self, arguments: &[String], input: Vec<u8>) -> Ended {
+    pub fn call(&mut self, arguments: &[String], variables: &[(String, String)], input: Vec<u8>) -> Ended {
         let _runtime = self.runtime.enter();
         let output = Output::default();
         let mut builder = WasiCtxBuilder::new();
-        builder.args(arguments).envs(&self.variables).initial_cwd(self.paths.workspace.to_string_lossy());
+        for (name, value) in self.variables.iter().filter(|(name, _)| variables.iter().all(|own| own.0 != *name)) {
+            builder.env(name, value);
+        }
+        builder.args(arguments).envs(variables).initial_cwd(self.paths.workspace.to_string_lossy());
         builder.stdin(MemoryInputPipe::new(input)).stdout(output.clone()).stderr(std::io::stderr());
         // The network is the cell's, which names what it denies.
         builder.inherit_network().allow_tcp(true).allow_udp(true).allow_ip_name_lookup(true);

@@ -51,7 +51,7 @@ fn helper(arguments: &[OsString]) -> Result<i32> {
             if rest.last().is_some_and(|last| last == "--resident") {
                 return resident::serve(&mut host, words.first().map_or("", String::as_str)).map(|()| 0);
             }
-            let ended = host.call(&words, read_input()?);
+            let ended = host.call(&words, &[], read_input()?);
             std::io::stdout().write_all(&ended.output)?;
             std::io::stdout().flush()?;
             std::process::exit(ended.status.into())

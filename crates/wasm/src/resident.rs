@@ -1,7 +1,8 @@
 //! Serves one call after another in a warm cell.
 //!
 //! Descriptor 4 closes when the module is loaded. A call is two lines on standard input: a JSON object with the
-//! command's `arguments`, and the input. Its reply, on descriptor 3, is `STATUS LENGTH\n` and then the output.
+//! command's `arguments` and the call's `variables`, and the input. Its
+//! reply, on descriptor 3, is `STATUS LENGTH\n` and then the output.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
@@ -16,6 +17,8 @@ use crate::host::Host;
 struct Request {
     #[serde(default)]
     arguments: Vec<String>,
+    #[serde(default)]
+    variables: Vec<(String, String)>,
 }
 
 pub(crate) fn serve(host: &mut Host, name: &str) -> Result<()> {
@@ -32,9 +35,9 @@ pub(crate) fn serve(host: &mut Host, name: &str) -> Result<()> {
         if input == b"\n" {
             input.clear();
         }
-        let Request { mut arguments } = serde_json::from_slice(&request)?;
+        let Request { mut arguments, variables } = serde_json::from_slice(&request)?;
         arguments.insert(0, name.to_owned());
-        let mut ended = host.call(&arguments, input);
+        let mut ended = host.call(&arguments, &variables, input);
         let header = format!("{} {}\n", ended.status, ended.output.len());
         ended.output.splice(..0, header.into_bytes());
         replies.write_all(&ended.output)?;

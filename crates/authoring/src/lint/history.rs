@@ -1,13 +1,13 @@
 //! Rules that read the audit log. The calls of tests and health checks do not count.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::Value;
+use skillcell_harness::AuditReader;
 
 use super::Pass;
 use super::rules::{COST_ESTIMATE, UNUSED_SKILL};
@@ -42,11 +42,9 @@ struct Line {
 
 impl History {
     /// A line that was cut short, or is of a later format, is passed over.
-    pub fn read(log: &Path) -> Self {
+    pub fn read(home: &Path) -> Self {
         let mut history = Self::default();
-        let lines = std::fs::File::open(log)
-            .into_iter()
-            .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        let lines = AuditReader::new(home).map_while(Result::ok);
         for line in lines.filter_map(|line| serde_json::from_slice::<Line>(&line).ok()) {
             let Ok(time) = humantime::parse_rfc3339(&line.time) else { continue };
             history.began.get_or_insert(time);

@@ -61,7 +61,8 @@ pub struct Linter {
     /// These two come before the settings.
     pub levels: Vec<(String, Level)>,
     pub gateway_timeout: Option<Duration>,
-    pub audit_log: PathBuf,
+    /// skillcell's own folder, which has the audit log.
+    pub home: PathBuf,
     pub history: OnceCell<history::History>,
 }
 
@@ -97,7 +98,7 @@ impl Linter {
         pass.check_manifest();
         pass.check_files();
         pass.check_code();
-        pass.check_history(self.history.get_or_init(|| history::History::read(&self.audit_log)));
+        pass.check_history(self.history.get_or_init(|| history::History::read(&self.home)));
         Ok(pass.findings)
     }
 

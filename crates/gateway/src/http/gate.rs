@@ -1,6 +1,7 @@
 //! What a request passes before its route: the checks of `Host` and `Origin`, and the bearer token.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
@@ -9,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use skillcell_contract::{Error, ErrorCode, Result, text};
+use skillcell_harness::Span;
 
 use super::answer::{self, Failure};
 use super::{Server, Shared, body, hosts};
@@ -30,15 +32,24 @@ pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim())
 }
 
+/// Of several `traceparent` headers none counts, while several `tracestate` headers are one list.
+fn span(headers: &HeaderMap) -> Option<Span> {
+    let all = |name: &str| Vec::from_iter(headers.get_all(name).iter().filter_map(|value| value.to_str().ok()));
+    let [parent] = all("traceparent")[..] else { return None };
+    Span::parse(parent, Some(&all("tracestate").join(",")))
+}
+
 pub(super) async fn authenticate(State(server): Shared, mut request: Request, next: Next) -> Response {
     let token = bearer_token(request.headers());
     match server.authenticator.caller(token).await {
-        Ok(caller) => {
+        Ok(mut caller) => {
+            caller.span = span(request.headers());
             let sender = caller.name.clone();
             request.extensions_mut().insert(caller);
             body::SENDER.scope(sender, next.run(request.map(|body| body::paced(body, server.client_timeout)))).await
         }
         Err(error) if error.code == ErrorCode::Unauthenticated => {
+            server.gateway.monitor.unauthenticated.fetch_add(1, Ordering::Relaxed);
             ([(WWW_AUTHENTICATE, server.challenge(&request, token.is_some()))], Failure::from(error)).into_response()
         }
         Err(error) => Failure::from(error).into_response(),
@@ -73,8 +84,8 @@ impl Server {
             let message = format!("the {header} `{}` is neither loopback nor a public URL", text::shorten(&value, 200));
             Error::new(ErrorCode::PermissionDenied, message).with_hint("The gateway's `--public-url` names those.")
         };
-        // A load balancer probes by address, and an address cannot be rebound.
-        let is_probe = matches!(uri.path(), "/healthz" | "/readyz");
+        // A load balancer probes by address, as Prometheus scrapes, and an address cannot be rebound.
+        let is_probe = matches!(uri.path(), "/healthz" | "/readyz" | "/metrics");
         let is_ours = |host: &str| {
             hosts::is_loopback(host)
                 || self.public_urls.iter().any(|url| url.has_host(host))

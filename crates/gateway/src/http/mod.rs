@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 mod connections;
+mod console;
 mod files;
 mod gate;
 mod hosts;
@@ -109,6 +110,9 @@ fn router(server: &Arc<Server>) -> Router {
         .route("/v1/skills", get(skills::list))
         .route("/v1/skills/{skill}", get(skills::describe))
         .route("/v1/skills/{skill}/invoke", post(skills::invoke))
+        .route("/v1/skills/{skill}/permissions", get(console::permissions))
+        .route("/v1/activity", get(console::activity))
+        .route("/metrics", get(console::metrics))
         .route("/v1/intent", post(intent::suggest))
         .route("/v1/slash", get(slash::list).post(slash::run))
         .route("/v1/jobs", get(jobs::list).post(jobs::start))
@@ -123,6 +127,8 @@ fn router(server: &Arc<Server>) -> Router {
     Router::new()
         .route("/healthz", get(async || answer::ok(&json!({ "status": "ok" }))))
         .route("/readyz", get(readiness))
+        .route("/", get(console::page))
+        .route("/console/{file}", get(console::file))
         .route("/docs", get(pages::docs))
         .route("/docs/{file}", get(pages::asset))
         .route(gate::METADATA, get(gate::resource_metadata))

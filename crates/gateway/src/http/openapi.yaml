@@ -38,6 +38,49 @@ paths:
           description: The skill.
           content: {application/json: {schema: {$ref: "#/components/schemas/Skill"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/skills/{skill}/permissions:
+    get:
+      operationId: getPermissions
+      summary: Say what a skill may touch. It takes the scope `audit`
+      tags: [Catalogue]
+      parameters: [{name: skill, in: path, required: true, description: "`name[@range]`", schema: {type: string}}]
+      responses:
+        "200":
+          description: What its manifest asks for, what of that is not approved, and the flags that were granted besides.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: {type: array, items: {type: string}}
+                required: [asks, unapproved, added]
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/activity:
+    get:
+      operationId: getActivity
+      summary: List your latest calls, or everyone's with the scope `audit`
+      tags: [Probes]
+      responses:
+        "200":
+          description: The newest first. `steps` counts the last hour's calls, and takes the scope `metrics` or `audit`.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  calls: {type: array, items: {type: object}}
+                  denials: {type: array, items: {type: object}}
+                  stepSeconds: {type: integer}
+                  steps: {type: [array, "null"], items: {type: object}}
+                required: [calls, denials, stepSeconds, steps]
+        default: {$ref: "#/components/responses/Failure"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Prometheus metrics. It takes the scope `metrics`
+      tags: [Probes]
+      responses:
+        "200": {description: In the text format., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/intent:
     post:
       operationId: findSkills
@@ -291,6 +334,7 @@ components:
         skill: {type: string}
         version: {type: [string, "null"]}
         callId: {type: string}
+        traceId: {type: string}
         durationMs: {type: number}
         isolation: {type: string, enum: [namespaces, landlock]}
         violations:

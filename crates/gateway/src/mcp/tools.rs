@@ -105,10 +105,14 @@ fn may_outlast_client(work: &Work, timeout_ms: u32) -> bool {
 
 pub(super) fn call(work: &mut Work) -> Result<Value, Fault> {
     let mut name = work.request.text("name")?.to_owned();
-    let caller = match roots::locate(work) {
+    let mut caller = match roots::locate(work) {
         Ok(caller) => caller,
         Err(question) => return Ok(question),
     };
+    // One HTTP request is not one call, so the message's own trace comes first.
+    let traced = |key: &str| work.request.params["_meta"][key].as_str();
+    let span = traced("traceparent").and_then(|parent| skillcell_harness::Span::parse(parent, traced("tracestate")));
+    caller.span = span.or(caller.span);
     let mut input = match work.request.params["arguments"].take() {
         Value::Null => Map::new().into(),
         arguments => arguments,

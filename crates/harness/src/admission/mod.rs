@@ -54,6 +54,10 @@ impl Admission {
         lock(&self.0).waiting
     }
 
+    pub fn loads(&self) -> Vec<(String, u32, u32)> {
+        lock(&self.0).loads()
+    }
+
     pub fn enter_now<'a>(&'a self, skill: &'a Contract, caller: &'a str) -> Option<Slot<'a>> {
         let has_started = lock(&self.0).start(&skill.name, skill.concurrency, caller);
         has_started.then(|| Slot { admission: self, skill: &skill.name, caller })

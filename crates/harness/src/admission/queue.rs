@@ -81,6 +81,11 @@ impl<W> Queue<W> {
         self.hand_out();
     }
 
+    /// Each skill that has calls, with how many run and how many wait.
+    pub fn loads(&self) -> Vec<(String, u32, u32)> {
+        self.lanes.iter().map(|(skill, lane)| (skill.clone(), lane.running.all, lane.waiting)).collect()
+    }
+
     /// Whether the call got a slot without waiting.
     pub fn start(&mut self, skill: &str, declared: Option<NonZeroU32>, caller: &str) -> bool {
         if self.lanes.get_mut(skill).is_some_and(|lane| std::mem::replace(&mut lane.declared, declared) != declared) {

@@ -77,8 +77,6 @@ fn the_audit_log_can_be_moved_or_deleted() {
     assert_eq!(callers(), ["second"]);
     let on_log = |_: &Meta, _: &LogLine| {
         std::fs::remove_file(&log).unwrap();
-        // Only a call of some length looks again.
-        std::thread::sleep(std::time::Duration::from_millis(2));
     };
     bench.harness.call(&skill, json!({}), &Call { on_log: &on_log, ..bench.by("third") }).outcome.unwrap();
     assert_eq!(callers(), ["third"]);

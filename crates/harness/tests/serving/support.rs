@@ -131,7 +131,10 @@ impl Bench {
 
     pub fn audit(&self) -> Vec<Value> {
         let log = std::fs::read_to_string(self.root.join("state/audit.jsonl")).unwrap();
-        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        log.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["event"] == "end")
+            .collect()
     }
 }
 

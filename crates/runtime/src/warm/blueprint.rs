@@ -29,7 +29,7 @@ pub(super) struct Blueprint {
     stamps: Vec<Stamp>,
 }
 
-/// How a program that has already started learns a command's arguments.
+/// How a program that has already started learns a command's arguments, and the call's variables.
 #[derive(PartialEq)]
 enum Header {
     None,
@@ -39,7 +39,7 @@ enum Header {
 
 impl Blueprint {
     /// Also returns the call's layer.
-    pub fn new(scope: &Scope<'_>, launch: &Launch) -> (Self, View) {
+    pub fn new(scope: &Scope<'_>, launch: &Launch, takes_variables: bool) -> (Self, View) {
         let contract = scope.contract;
         let mut plan = launch.plan.clone();
         let layer = plan.take_layer(&scope.path_arguments);
@@ -52,7 +52,7 @@ impl Blueprint {
         };
         let is_handler = contract.protocol == Protocol::Handler;
         let is_command = matches!(contract.protocol, Protocol::Command { .. });
-        let exec = Style::Exec { takes_arguments: is_command };
+        let exec = Style::Exec { takes_arguments: is_command || takes_variables };
         let (style, header, option) = match (contract.runtime.kind, &contract.program) {
             (RuntimeKind::Wasm, _) => (
                 Style::Stays { remembers: false },
@@ -85,17 +85,20 @@ impl Blueprint {
     }
 
     /// What goes before a call's input.
-    pub fn header(&self, arguments: &[OsString]) -> Vec<u8> {
+    pub fn header(&self, arguments: &[OsString], variables: &[(&str, String)]) -> Vec<u8> {
         match self.header {
             Header::None => Vec::new(),
             Header::Counted => {
-                let text: Vec<u8> = arguments.iter().flat_map(|word| [word.as_bytes(), b"\0"].concat()).collect();
+                let variables =
+                    variables.iter().flat_map(|(name, value)| [*name, value]).chain([""]).map(str::as_bytes);
+                let words = variables.chain(arguments.iter().map(|word| word.as_bytes()));
+                let text: Vec<u8> = words.flat_map(|word| [word, b"\0"].concat()).collect();
                 [format!("{:08x}", text.len()).into_bytes(), text].concat()
             }
             Header::JsonLine { needs_input_line } => {
                 let arguments: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
                 let end = if needs_input_line { "\n\n" } else { "\n" };
-                (json!({ "arguments": arguments }).to_string() + end).into_bytes()
+                (json!({ "arguments": arguments, "variables": variables }).to_string() + end).into_bytes()
             }
         }
     }

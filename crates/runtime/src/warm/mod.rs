@@ -45,9 +45,12 @@ impl Warm {
 
     pub fn run(&self, run: &Run<'_>, lease: &mut Lease, call: Call<'_>) -> Result<Finished> {
         let arguments = launch::call_arguments(run.permit)?;
-        let header = self.0.shelf.blueprint.header(&arguments);
+        let header = self.0.shelf.blueprint.header(&arguments, run.variables);
         let joined = (!header.is_empty()).then(|| [&header, call.input].concat());
         let input = joined.as_deref().unwrap_or(call.input);
-        lease.cell().run(&arguments, Call { input, on_log: &mut *call.on_log, ..call }).map_err(sandbox_error)
+        lease
+            .cell()
+            .run(&arguments, run.variables, Call { input, on_log: &mut *call.on_log, ..call })
+            .map_err(sandbox_error)
     }
 }

@@ -44,6 +44,7 @@ struct Pair {
 /// What the pair's last call came to, if its input had no part in that.
 struct Recent {
     made: Instant,
+    had_variables: bool,
     view: View,
     folder: PathBuf,
     names: [Vec<String>; 2],
@@ -89,7 +90,7 @@ impl Pool {
         let launch = Arc::new(run.launch(run.cancel.filter(|_| self.is_rehearsal))?);
         // Before the blueprint's, so that a change in between is seen by the next call.
         let scope_stamps = is_plain.then(|| checked_each_call(scope, &launch));
-        let (blueprint, layer) = Blueprint::new(scope, &launch);
+        let (blueprint, layer) = Blueprint::new(scope, &launch, !run.variables.is_empty());
         let mut pairs = lock(&self.pairs);
         if pairs.len() >= MAX_PAIRS && !pairs.contains_key(&key) {
             return Ok(Choice { launch, shelf: Shelf::new(blueprint, self), layer });
@@ -165,13 +166,14 @@ fn checked_each_call(scope: &Scope<'_>, launch: &Launch) -> Vec<Stamp> {
 
 impl Recent {
     fn new(
-        &Run { permit: scope, secrets, rig, .. }: &Run<'_>,
+        &Run { permit: scope, secrets, variables, rig, .. }: &Run<'_>,
         stamps: Vec<Stamp>,
         launch: Arc<Launch>,
         shelf: Arc<Shelf>,
     ) -> Self {
         Self {
             made: Instant::now(),
+            had_variables: !variables.is_empty(),
             view: scope.view.clone(),
             folder: scope.surroundings.folder().to_owned(),
             names: [&scope.commands, &scope.variables]
@@ -186,8 +188,9 @@ impl Recent {
         }
     }
 
-    fn fits(&self, &Run { permit: scope, secrets, rig, .. }: &Run<'_>) -> bool {
+    fn fits(&self, &Run { permit: scope, secrets, variables, rig, .. }: &Run<'_>) -> bool {
         self.made.elapsed() < PROGRAMS_LIFE
+            && self.had_variables != variables.is_empty()
             && self.view == scope.view
             && self.folder == scope.surroundings.folder()
             && self.names[0] == scope.commands

@@ -35,7 +35,7 @@ impl World {
     pub fn outcomes(&self) -> Vec<String> {
         let log = std::fs::read_to_string(self.root.join("state/audit.jsonl")).unwrap_or_default();
         let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        lines.map(|line| line["outcome"].as_str().unwrap().to_owned()).collect()
+        lines.filter_map(|line| Some(line["outcome"].as_str()?.to_owned())).collect()
     }
 }
 

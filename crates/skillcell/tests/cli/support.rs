@@ -193,8 +193,13 @@ impl World {
             .collect()
     }
 
+    /// The lines of the calls that have ended.
     pub fn audit(&self) -> Vec<Value> {
-        self.read("state/audit.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        let log = self.read("state/audit.jsonl");
+        log.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["event"] == "end")
+            .collect()
     }
 }
 

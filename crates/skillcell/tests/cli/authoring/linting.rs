@@ -137,7 +137,8 @@ fn the_audit_log_shows_disuse_and_real_costs() {
     let mut line = world.audit().remove(0);
     line["time"] =
         humantime::format_rfc3339_millis(SystemTime::now() - Duration::from_secs(31 * 24 * 3600)).to_string().into();
-    world.write("state/audit.jsonl", format!("{line}\n{{\"cut\n"));
+    world.write("state/audit-000000000001.jsonl", format!("{line}\n{{\"cut\n"));
+    world.write("state/audit.jsonl", "");
     world.line(r#"test ../skill --input '{"text": "a"}'"#).says(0, &[]);
     assert_finds(&world, "", "unused-skill 1: the audit log has no call of it for 31 days");
     world.run(&["--text", "a"]).clean();
