@@ -10,7 +10,6 @@ mod init;
 mod inspector;
 mod learn;
 mod lint;
-mod peak;
 mod record;
 mod report;
 mod sample;
@@ -31,9 +30,9 @@ pub use init::{Created, Language, Script, init, wrap};
 pub use inspector::Inspector;
 pub use learn::Proposal;
 pub use lint::{Finding, Level, Linter, RULES, Rule};
-pub use peak::with_peak_memory;
 pub use report::{Report, Verdict};
 pub use sample::Sample;
+pub use skillcell_sandbox::os::with_peak_memory;
 pub use suite::Plan;
 pub use tester::{Load, Tester};
 

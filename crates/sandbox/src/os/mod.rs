@@ -3,6 +3,7 @@
 
 mod events;
 mod files;
+mod peak;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -14,6 +15,7 @@ pub use events::{Changes, Wakeup, Wakeups};
 pub use files::{
     LOOK_UP, OWN_PROGRAM, identity, is_in_proc, mount_of, open_beneath, open_without_links, path_of, sync_file_system,
 };
+pub use peak::with_peak_memory;
 
 pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -52,7 +52,7 @@ impl Harness {
         }
         sources.extend(catalogue.refused.iter().map(|(choice, _)| choice.shelf.file(&choice.name)));
         // Another build may cut words differently.
-        sources.push("/proc/self/exe".into());
+        sources.push(skillcell_sandbox::os::OWN_PROGRAM.into());
         let (stamps, profiles) = (stamps(&sources), Profile::of_all(&catalogue.listings));
         let saved = Saved { format: FORMAT_VERSION, sources, stamp: hash(&stamps), profiles };
         if stamps.iter().flatten().all(|stamp| stamp.is_settled(started))

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::usage::field;
+
 const INTERVAL: Duration = Duration::from_millis(1);
 
 /// The most bytes that the programs in the cold cells of `call` held at once. `None` if none was ever seen running.
@@ -41,11 +43,7 @@ fn sample(thread: &Path, own_command: &[u8]) -> u64 {
         // Until it starts its program, a process of the cell is a copy of ours.
         let is_ours = std::fs::read(process.join("cmdline")).is_ok_and(|command| command == own_command);
         let status = String::from_utf8_lossy(&std::fs::read(process.join("status")).unwrap_or_default()).into_owned();
-        let bytes = |name: &str| {
-            let value =
-                status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok());
-            value.unwrap_or(0) << 10
-        };
+        let bytes = |name: &str| field(&status, name).unwrap_or(0) << 10;
         // A new fork shows its parent's memory as its own.
         let size = Some(bytes("VmSize:"));
         if !is_ours && size != parents {
