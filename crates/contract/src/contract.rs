@@ -227,6 +227,7 @@ impl Contract {
             manifest_files,
             installed: None,
         };
+        crate::agent::check(&contract.about, source)?;
         terms::check(&contract, source).and_then(|()| health::check(&contract, source)).map(|()| contract)
     }
 }

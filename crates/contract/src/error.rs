@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -84,7 +84,13 @@ impl Serialize for ErrorCode {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+impl<'de> Deserialize<'de> for ErrorCode {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("expected an error code"))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Error {
     pub code: ErrorCode,
     pub message: String,
@@ -145,7 +151,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// Something a skill tried and the sandbox denied.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Violation {
     pub kind: ViolationKind,
     pub target: String,
@@ -160,7 +166,7 @@ impl Violation {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ViolationKind {
     Read,

@@ -1,4 +1,6 @@
-//! The call that tells whether a skill works where it is being installed.
+//! The call that tells whether a skill works where it is installed or served.
+
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::de::{self, Deserializer};
@@ -18,6 +20,30 @@ pub enum HealthCheck {
     Export(bool),
     /// An input that the skill must answer with a result.
     Call { input: Map<String, Value> },
+    /// For a route with an `endpoint`: a GET that must answer with a 2xx status.
+    Http(HttpCheck),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct HttpCheck {
+    #[serde(rename = "type")]
+    #[schemars(regex(pattern = "^http$"))]
+    kind: String,
+    /// Only its path counts: the host is always the route's `endpoint`.
+    url: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<NonZeroU32>,
+}
+
+impl HttpCheck {
+    /// With its query. A manifest never chooses the host that the gateway reaches.
+    pub fn path(&self) -> Option<&str> {
+        match ["http://", "https://"].iter().find_map(|scheme| self.url.strip_prefix(scheme)) {
+            Some(rest) => Some(rest.find('/').map_or("/", |at| &rest[at..])),
+            None => self.url.starts_with('/').then_some(&self.url),
+        }
+    }
 }
 
 // Not derived: serde's untagged enums buffer numbers in a way that loses their precision.
@@ -28,9 +54,12 @@ impl<'de> Deserialize<'de> for HealthCheck {
             Value::Object(keys) if keys.len() == 1 => {
                 keys.get("input").and_then(Value::as_object).map(|input| Self::Call { input: input.clone() })
             }
-            _ => None,
+            other => {
+                HttpCheck::deserialize(other).ok().filter(|it| it.kind == "http" && it.path().is_some()).map(Self::Http)
+            }
         };
-        check.ok_or_else(|| de::Error::custom("expected `{input: {…}}`, or `true` for a handler's own export"))
+        let forms = "`{input: {…}}`, `{type: http, url: /readyz}`, or `true` for a handler's own export";
+        check.ok_or_else(|| de::Error::custom(format!("expected {forms}")))
     }
 }
 

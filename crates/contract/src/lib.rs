@@ -2,6 +2,7 @@
 //!
 //! Every manifest layout ends here, as a [`Contract`]. This crate starts no process and opens no socket.
 
+mod agent;
 mod binaries;
 mod ceiling;
 mod command;
@@ -38,6 +39,7 @@ pub mod text;
 mod typed;
 pub mod workflow;
 
+pub use agent::Agent;
 pub use ceiling::Ceiling;
 pub use command::Template;
 pub use contract::{Contract, Protocol, Replies, is_valid_name};

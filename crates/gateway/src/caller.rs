@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use skillcell_contract::Result;
+use skillcell_contract::{Agent, Result};
 use skillcell_harness::{CALLERS, Call, Limits, Listing, Span};
 
 use crate::Gateway;
@@ -21,6 +21,10 @@ pub struct Caller {
     pub workspace: Option<Arc<Path>>,
     /// The present request's place in a trace.
     pub span: Option<Span>,
+    /// What it says that it is, for `compatibleWithAgent`.
+    pub agent: Option<Arc<Agent>>,
+    /// Another gateway sent the call, and has routed and counted it.
+    pub is_forwarded: bool,
 }
 
 impl Caller {
@@ -57,17 +61,22 @@ impl Gateway {
     /// The user who started the gateway.
     pub fn local_caller(&self) -> Caller {
         let name = format!("uid:{}", rustix::process::getuid().as_raw()).into();
-        Caller {
-            name,
-            scopes: None,
-            remote: false,
-            workspace: self.options.workspace.as_deref().map(Arc::from),
-            span: None,
-        }
+        let workspace = self.options.workspace.as_deref().map(Arc::from);
+        Caller { name, scopes: None, remote: false, workspace, span: None, agent: None, is_forwarded: false }
     }
 
     pub fn remote_caller(&self, name: &str, scopes: Option<Arc<[String]>>) -> Caller {
-        let workspace = self.home.join(CALLERS).join(&sha256(name)[..32]).join("workspace");
-        Caller { name: name.into(), scopes, remote: true, workspace: Some(workspace.into()), span: None }
+        // Copies of a bucket's files stay apart from files that are nowhere else.
+        let folder = if self.files.are_shared() { sha256(&format!("copy of {name}")) } else { sha256(name) };
+        let workspace = self.home.join(CALLERS).join(&folder[..32]).join("workspace");
+        Caller {
+            name: name.into(),
+            scopes,
+            remote: true,
+            workspace: Some(workspace.into()),
+            span: None,
+            agent: None,
+            is_forwarded: false,
+        }
     }
 }

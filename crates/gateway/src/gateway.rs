@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use skillcell_contract::{Error, ErrorCode, Result, text};
+use skillcell_harness::Routing;
+use skillcell_harness::shared::Redis;
 use skillcell_harness::{Call, Cancel, Catalogue, Effects, Grants, Harness, LogLine, Meta, Reply, Served, Skill};
 
 use crate::caller::check_callers;
 use crate::calls::{Calls, Running};
 use crate::monitor::{Monitor, Outcome};
+use crate::rollout::{Routed, Router};
 use crate::util::{invalid, lock};
 use crate::{Caller, Files, Jobs, LogPrinter, remote};
 
@@ -29,6 +32,12 @@ pub struct Options {
     pub quota_bytes: u64,
     /// The most skills that are listed as one MCP tool each.
     pub max_tools: usize,
+    /// Where jobs and MCP sessions are shared with other replicas.
+    pub redis: Option<Arc<Redis>>,
+    /// Where remote callers' files are.
+    pub bucket: Option<Arc<skillcell_registry::Objects>>,
+    /// Lets gateways forward calls to each other, in their callers' names.
+    pub peer_token: Option<String>,
 }
 
 impl Default for Options {
@@ -41,6 +50,9 @@ impl Default for Options {
             drain_timeout: Duration::from_secs(25),
             quota_bytes: 1 << 30,
             max_tools: 100,
+            redis: None,
+            bucket: None,
+            peer_token: None,
         }
     }
 }
@@ -72,6 +84,7 @@ pub struct Gateway {
     pub(crate) calls: Arc<Calls>,
     pub(crate) harness: Harness,
     pub(crate) monitor: Arc<Monitor>,
+    pub(crate) router: Router,
     catalogue: Mutex<Arc<Catalogue>>,
     /// Held through a reload, so that an older snapshot never replaces a newer one. It has the last one's warnings.
     reloading: Mutex<BTreeSet<String>>,
@@ -99,10 +112,11 @@ impl Gateway {
         let harness = harness.observed_by(monitor.clone());
         let gateway = Arc::new_cyclic(|gateway| Self {
             monitor,
-            jobs: Jobs::new(gateway.clone()),
-            files: Files::new(home.clone(), options.quota_bytes),
+            jobs: Jobs::new(gateway.clone(), options.redis.clone()),
+            files: Files::new(home.clone(), options.quota_bytes, options.bucket.clone()),
             logs: LogPrinter::default(),
             calls: Arc::default(),
+            router: Router::default(),
             catalogue: Mutex::new(Arc::clone(&catalogue)),
             reloading: Mutex::default(),
             subscribers: Mutex::default(),
@@ -140,7 +154,8 @@ impl Gateway {
             self.logs.note("info", "reloaded: the limits have changed");
         }
         let previous = self.catalogue();
-        let catalogue = Arc::new(Catalogue::load(&self.harness, &self.options.served, Some(&previous)));
+        let catalogue = Catalogue::load(&self.harness, &self.options.served, Some(&previous));
+        let catalogue = Arc::new(catalogue.preferring(self.router.preferred()));
         *lock(&self.catalogue) = Arc::clone(&catalogue);
         self.warn_anew(&catalogue, limits.err(), &mut warned);
         if catalogue.fingerprint() != previous.fingerprint() {
@@ -190,7 +205,9 @@ impl Gateway {
         invocation: Invocation<'_>,
     ) -> Reply {
         let catalogue = self.catalogue();
-        let skill = match find(&catalogue, caller, name) {
+        let routed = Routed::of(self, &catalogue, caller);
+        let chosen = routed.as_ref().and_then(|routed| routed.choose(name));
+        let skill = match chosen.unwrap_or_else(|| find(&catalogue, caller, name)) {
             Ok(skill) => skill,
             Err(error) => return self.refuse(caller, name, error),
         };
@@ -202,18 +219,20 @@ impl Gateway {
                 None => {}
             }
         };
-        let exports = caller.exports();
+        let (exports, writes) = (caller.exports(), std::sync::atomic::AtomicBool::new(false));
         let call = Call {
             workspace: caller.workspace.as_deref(),
             grants: self.options.grants.clone(),
             timeout: self.options.timeout,
-            screen: &|skill, input, grants| remote::screen(&self.files, caller, skill, input, grants),
+            screen: &|skill, input, grants| remote::screen(&self.files, caller, skill, input, grants, &writes),
             cancel: Some(&running.cancel),
             is_shutting_down: &|| running.was_cut_short(),
             on_log: &on_log,
             scopes: caller.scopes.as_deref(),
             idempotency_key: invocation.idempotency_key,
             catalogue: Some(&catalogue),
+            routing: routed.as_ref().map(|routed| routed as _),
+            is_unmetered: caller.is_forwarded,
             remote: caller.remote,
             span: caller.span.as_ref(),
             exports: exports.as_deref(),
@@ -221,6 +240,7 @@ impl Gateway {
         };
         let mut reply = self.harness.call(&skill, input, &call);
         self.present(caller, &mut reply);
+        self.files.store_outputs(caller, writes.into_inner(), &mut reply);
         reply
     }
 

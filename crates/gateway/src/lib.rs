@@ -14,6 +14,7 @@ mod logs;
 pub mod mcp;
 mod monitor;
 mod remote;
+pub mod rollout;
 mod slash;
 mod traces;
 mod util;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -13,7 +14,15 @@ use crate::{Caller, Files};
 pub(crate) const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// Policy would let a path argument draw on the operator's and the manifest's grants too.
-pub(crate) fn screen(files: &Files, caller: &Caller, skill: &Contract, input: &Value, grants: &Grants) -> Result<()> {
+/// `may_write` is set if the run can change the workspace.
+pub(crate) fn screen(
+    files: &Files,
+    caller: &Caller,
+    skill: &Contract,
+    input: &Value,
+    grants: &Grants,
+    may_write: &AtomicBool,
+) -> Result<()> {
     if !caller.remote {
         return Ok(());
     }
@@ -23,14 +32,33 @@ pub(crate) fn screen(files: &Files, caller: &Caller, skill: &Contract, input: &V
     writes |= skill.output_schema.as_ref().is_some_and(has_paths);
     // An input that does not fit is the harness's to refuse.
     let paths = has_paths(&skill.input_schema).then(|| skill.input_schema.admit(&mut input.clone()).ok());
-    for path in paths.flatten().unwrap_or_default() {
+    let paths = paths.flatten().unwrap_or_default();
+    for path in &paths {
         writes |= path.access == PathAccess::Write;
         if !path.from_default && !is_handed_on(caller, &path.path, grants) {
             let named = |error: Error| Error { message: format!("{}: {}", path.pointer, error.message), ..error };
             workspace.check_inside(&path.path).map_err(named)?;
         }
     }
+    if files.are_shared() {
+        let declared =
+            [&skill.sandbox.allowed_read_paths, &skill.sandbox.allowed_write_paths, &grants.read, &grants.write];
+        let declared = declared.into_iter().flatten().map(|pattern| before_glob(pattern));
+        let wanted = declared.chain(paths.iter().map(|path| &*path.path)).chain(skill.runs_scripts().then_some(""));
+        let wanted = Vec::from_iter(wanted.filter(|path| !path.starts_with(['/', '~'])));
+        if writes || !wanted.is_empty() || files.is_overdrawn(caller) {
+            files.fetch(caller, &wanted, writes)?;
+        }
+        may_write.fetch_or(writes || skill.runs_scripts(), Ordering::Relaxed);
+    }
     files.check_room(caller, &workspace, writes)
+}
+
+/// The folder that holds all that a pattern matches.
+fn before_glob(pattern: &str) -> &str {
+    pattern
+        .find(['*', '?', '[', '{'])
+        .map_or(pattern, |at| &pattern[..pattern[..at].rfind('/').map_or(0, |end| end + 1)])
 }
 
 /// The harness grants a step the scratch files that earlier steps of its run returned.
@@ -40,7 +68,7 @@ fn is_handed_on(caller: &Caller, path: &str, grants: &Grants) -> bool {
         && grants.read.iter().filter(is_export).any(|it| Path::new(path).starts_with(it))
 }
 
-fn has_paths(schema: &Schema) -> bool {
+pub(crate) fn has_paths(schema: &Schema) -> bool {
     schema.has_paths(PathAccess::Read) || schema.has_paths(PathAccess::Write)
 }
 

@@ -152,9 +152,8 @@ impl Course<'_> {
                 let _ = file.write_all(format!("{}\n", json!(line)).as_bytes());
             }
         };
-        if let Some(note) = skill.about.deprecated.as_ref().filter(|note| **note != false) {
-            let note = note.as_str().map(|note| format!(": {note}")).unwrap_or_default();
-            on_log(LogLine::new("warn", format!("{} is deprecated{note}", skill.name)));
+        if let Some(warning) = skill.about.deprecation(&skill.name) {
+            on_log(LogLine::new("warn", warning));
         }
         let caches = harness.server.as_ref().map(|server| &server.handler_caches);
         let caches = caches.filter(|_| skill.protocol == Protocol::Handler);

@@ -46,6 +46,10 @@ pub struct Call<'a> {
     pub idempotency_key: Option<&'a str>,
     /// Where to find a fallback. Default: beside the skill.
     pub catalogue: Option<&'a Catalogue>,
+    /// Chooses the version of a fallback or a step, and may run a skill elsewhere.
+    pub routing: Option<&'a dyn crate::Routing>,
+    /// Rate limits pass over it, though not over the calls that it makes. It is a health check, or was counted already.
+    pub is_unmetered: bool,
     /// The caller must not see the host's paths, or stack traces.
     pub remote: bool,
     /// Scratch files that the result names are copied to a folder in this one, named by the call's id.
@@ -76,6 +80,8 @@ impl<'a> Call<'a> {
             deadline: None,
             idempotency_key: None,
             catalogue: None,
+            routing: None,
+            is_unmetered: false,
             remote: false,
             exports: None,
             span: None,

@@ -40,13 +40,17 @@ impl<'a> Course<'a> {
     }
 
     pub fn answer(mut self, skill: &Skill, input: Value) -> Result<Value> {
+        self.reply.meta.deprecated = skill.about.deprecation(&skill.name);
         let Some(server) = &self.harness.server else { return self.ask(skill, input, None) };
         let (call, limits) = (self.call, server.admission.limits());
         let allowed = limits.deadline(&skill.name, call.caller).map(|time| Instant::now() + time);
         self.deadline = self.deadline.into_iter().chain(allowed).min();
 
-        let turn =
-            call.idempotency_key.map(|key| server.idempotency.claim(key, &skill.name, &input, call, self.deadline));
+        let has_effects = || {
+            let granted = self.harness.grants.current(skill).ok();
+            granted.is_none_or(|granted| crate::attempt::has_effects(&skill.side_effects, &granted.with(&call.grants)))
+        };
+        let turn = call.idempotency_key.map(|key| server.claim(key, skill, &input, call, self.deadline, has_effects));
         let claim = match turn.transpose()? {
             Some(Turn::Again(first)) => {
                 let Meta { version, violations, fallback, files, changed, .. } = first.meta.clone();
@@ -58,7 +62,7 @@ impl<'a> Course<'a> {
             Some(Turn::First(claim)) => Some(claim),
             None => None,
         };
-        server.rates.count(limits.caller_rate(call.caller), None, Some(call.caller))?;
+        server.count(call, limits.caller_rate(call.caller), None, Some(call.caller))?;
         let outcome = self.ask(skill, input, Some((server, &limits)));
         // A failure that changed nothing is the very thing that a client's retry is for.
         if let Some(claim) = claim.filter(|_| outcome.is_ok() || self.is_spent) {
@@ -82,15 +86,15 @@ impl<'a> Course<'a> {
         let (mut slot, mut cache) = (None, None);
         if let Some((server, limits)) = serving {
             let name = skill.name.as_str();
-            server.rates.count(limits.skill_rate_per_caller(name), Some(name), Some(call.caller))?;
+            server.count(call, limits.skill_rate_per_caller(name), Some(name), Some(call.caller))?;
             let shared_rate = limits.skill_rate(name);
             let own_rate =
                 skill.installed.as_ref().and_then(|it| it.rate_limit).filter(|own| Some(*own) != shared_rate);
             if shared_rate.or(own_rate).is_some() {
                 self.check(skill, &input, &granted)?;
             }
-            server.rates.count(own_rate, Some(name), None)?;
-            server.rates.count(shared_rate, Some(name), None)?;
+            server.count(call, own_rate, Some(name), None)?;
+            server.count(call, shared_rate, Some(name), None)?;
             let key = ResultKey::new(skill, self.input, call, &granted);
             if let Some(result) = key.as_ref().and_then(|key| server.results.get(key)) {
                 self.reply.meta.cached = true;
@@ -107,7 +111,7 @@ impl<'a> Course<'a> {
         }
 
         let (spare, runs) = (matches!(skill.fallback, Some(Fallback::Skill(_))).then(|| input.clone()), self.runs);
-        let outcome = self.run_with_retries(skill, input, &granted);
+        let outcome = self.run_where_routed(skill, input, &granted);
         drop(slot);
         match (outcome, cache) {
             // An approval may have been for this call alone, and an exported file may be gone by the next.

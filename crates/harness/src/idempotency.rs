@@ -15,7 +15,7 @@ use crate::wait::{Signal, new_signal, overloaded, past_deadline, wait};
 use crate::{Call, Meta, lock};
 
 const MAX_KEY_BYTES: usize = 255;
-const LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+pub(crate) const LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_KEYS: usize = 100_000;
 const ANSWER_BYTES: usize = 64 << 20;
 /// Each holds a thread.
@@ -37,7 +37,7 @@ struct State {
 
 pub(crate) struct Answer {
     /// As JSON.
-    outcome: Result<String>,
+    pub outcome: Result<String>,
     pub meta: Meta,
 }
 
@@ -50,8 +50,10 @@ pub(crate) enum Turn<'a> {
 pub(crate) struct Claim<'a> {
     idempotency: &'a Idempotency,
     caller: &'a str,
-    key: Hash,
-    request: Hash,
+    pub key: Hash,
+    pub request: Hash,
+    /// The same claim among all replicas.
+    pub shared: Option<crate::shared::SharedClaim<'a>>,
 }
 
 fn hash(name: &str, text: &str) -> Hash {
@@ -84,10 +86,6 @@ impl Idempotency {
         input.sort_all_objects();
         let (key, request) = (hash(call.caller, key), hash(skill, &input.to_string()));
         drop(input);
-        let reused = || {
-            Error::new(ErrorCode::InvalidInput, "the idempotency key was used with another skill or input")
-                .with_hint("Use a new key for each new call, and the same one only to repeat it.")
-        };
         loop {
             let mut guard = lock(&self.0);
             let state = &mut *guard;
@@ -102,7 +100,7 @@ impl Idempotency {
             let signal = match state.running.get_mut(&key) {
                 None => {
                     state.running.insert(key, (request, None));
-                    return Ok(Turn::First(Claim { idempotency: self, caller, key, request }));
+                    return Ok(Turn::First(Claim { idempotency: self, caller, key, request, shared: None }));
                 }
                 Some((first, _)) if *first != request => return Err(reused()),
                 Some((_, Some(signal))) => Arc::clone(signal),
@@ -118,7 +116,12 @@ impl Idempotency {
     }
 }
 
-fn answer_gone() -> Error {
+pub(crate) fn reused() -> Error {
+    Error::new(ErrorCode::InvalidInput, "the idempotency key was used with another skill or input")
+        .with_hint("Use a new key for each new call, and the same one only to repeat it.")
+}
+
+pub(crate) fn answer_gone() -> Error {
     Error::new(ErrorCode::ResourceExhausted, "the call with this idempotency key has run, but its answer was not kept")
         .with_hint("It was not run again. To do that, use a new key.")
 }
@@ -130,12 +133,13 @@ impl Answer {
 }
 
 impl Claim<'_> {
-    pub fn keep(self, outcome: &Result<Value>, meta: &Meta) {
+    pub fn keep(mut self, outcome: &Result<Value>, meta: &Meta) {
         let outcome = outcome.as_ref().map(Value::to_string).map_err(Error::clone);
         // An error's details stay a tree, which takes several times its JSON.
         let bytes = outcome.as_ref().map_or_else(|error| 8 * serde_json::json!(error).to_string().len(), String::len);
         let violations: usize = meta.violations.iter().map(|violation| 2 * violation.target.len() + 64).sum();
         let answer = Arc::new(Answer { outcome, meta: meta.clone() });
+        self.shared.iter_mut().for_each(|shared| shared.keep(self.caller, &answer));
         let mut state = lock(&self.idempotency.0);
         let now = Instant::now();
         state.done.insert(self.caller, self.key, self.request, 1, now);
@@ -145,6 +149,7 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
+        drop(self.shared.take());
         if let Some((_, Some(signal))) = lock(&self.idempotency.0).running.remove(&self.key) {
             signal.cancel();
         }

@@ -34,9 +34,11 @@ mod recovery;
 mod remote;
 mod reply;
 mod resolve;
+mod routing;
 mod scopes;
 mod secrets;
 mod server;
+pub mod shared;
 mod shares;
 pub mod slash;
 mod table;
@@ -69,6 +71,7 @@ pub use preview::{Preview, Rule};
 pub use remote::ELSEWHERE;
 pub use reply::{FallbackUsed, Meta, Nested, Reply};
 pub use resolve::path_of;
+pub use routing::{Carried, Forwarded, Routing};
 pub use scopes::ANONYMOUS;
 pub use secrets::{SecretSource, Secrets};
 pub use skillcell_contract::{Contract, Error};
@@ -90,7 +93,7 @@ pub mod plumbing {
 
     pub use crate::home::{hex, make_folder, random_bytes};
     pub use crate::pool::{Place, Pool};
-    pub use crate::wait::overloaded;
+    pub use crate::wait::{overloaded, wait};
 
     /// Nothing that these locks guard is left half changed by a panic.
     pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -149,6 +152,12 @@ impl Harness {
     pub fn serving(home: PathBuf, serving: Serving) -> Result<Self> {
         let cells = Cells::keeping_warm(serving.warm_memory_bytes)?;
         Ok(Self { server: Some(Server::new(serving.limits, &home)), cells, ..Self::new(home) })
+    }
+
+    /// Has a serving harness keep its rate limits and idempotency keys in Redis, together with other replicas.
+    pub fn sharing(mut self, redis: Option<Arc<shared::Redis>>) -> Self {
+        self.server.iter_mut().for_each(|server| server.redis.clone_from(&redis));
+        self
     }
 
     /// Has each call start as it would in a server's warm cell, though no sooner.

@@ -10,6 +10,7 @@ impl Harness {
     pub(crate) fn find_named(&self, owner: &Contract, name: &str, call: &Call<'_>) -> Result<Skill> {
         let other = match call.catalogue {
             _ if name.starts_with('.') => at_path(owner, name, call)?,
+            _ if let Some(routed) = call.routing.and_then(|routing| routing.choose(name)) => routed?,
             Some(catalogue) => catalogue.get_for(name, call.scopes)?,
             None => beside(owner, name)?.map_or_else(|| self.resolve(name), Ok)?,
         };

@@ -7,8 +7,9 @@ use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use skillcell_contract::{Error, ErrorCode, Rate, Result};
 
-use crate::lock;
+use crate::server::Server;
 use crate::table::Table;
+use crate::{Call, lock};
 
 const MAX_COUNTERS: usize = 100_000;
 
@@ -32,9 +33,8 @@ impl Rates {
         Self(Mutex::new(Table::new(MAX_COUNTERS)))
     }
 
-    /// Counts one call, of any skill or by any caller where that is `None`.
-    pub fn count(&self, rate: Option<Rate>, skill: Option<&str>, caller: Option<&str>) -> Result<()> {
-        let Some(rate) = rate else { return Ok(()) };
+    /// Counts one call, or says how long it is until one is allowed.
+    fn count(&self, rate: Rate, skill: Option<&str>, caller: Option<&str>) -> Option<Duration> {
         let key = Key { skill: skill.map(Into::into), caller: caller.map(Into::into), rate };
         let mut counters = lock(&self.0);
         let counter = counters.get(&key).cloned().unwrap_or_else(|| {
@@ -43,15 +43,25 @@ impl Rates {
             counter
         });
         drop(counters);
-        counter.check().map_err(|refusal| {
-            let subject = match (skill, caller) {
-                (Some(skill), None) => format!("{skill} is limited to"),
-                (Some(skill), Some(_)) => format!("each caller of {skill} is limited to"),
-                (None, _) => "this caller is limited to".into(),
-            };
-            let message = format!("{subject} {} calls in {}", rate.limit, humantime::format_duration(rate.window));
-            Error::new(ErrorCode::RateLimitExceeded, message)
-                .with_retry_after(refusal.wait_time_from(counter.clock().now()))
-        })
+        counter.check().err().map(|refusal| refusal.wait_time_from(counter.clock().now()))
+    }
+}
+
+impl Server {
+    /// Counts one call, of any skill or by any caller where that is `None`.
+    pub fn count(&self, call: &Call<'_>, rate: Option<Rate>, skill: Option<&str>, caller: Option<&str>) -> Result<()> {
+        let Some(rate) = rate.filter(|_| !call.is_unmetered || call.parent.is_some()) else { return Ok(()) };
+        let wait = match &self.redis {
+            Some(redis) => redis.count(rate, skill, caller)?,
+            None => self.rates.count(rate, skill, caller),
+        };
+        let Some(wait) = wait else { return Ok(()) };
+        let subject = match (skill, caller) {
+            (Some(skill), None) => format!("{skill} is limited to"),
+            (Some(skill), Some(_)) => format!("each caller of {skill} is limited to"),
+            (None, _) => "this caller is limited to".into(),
+        };
+        let message = format!("{subject} {} calls in {}", rate.limit, humantime::format_duration(rate.window));
+        Err(Error::new(ErrorCode::RateLimitExceeded, message).with_retry_after(wait))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Not;
 
 use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use skillcell_contract::{Error, ErrorCode, Result, Violation};
 use skillcell_policy::{Changes, NamedFile};
@@ -46,6 +46,9 @@ pub struct Meta {
     pub replayed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<FallbackUsed>,
+    /// A warning that names what to use instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deprecated: Option<String>,
     /// Of a script's run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed: Option<Changes>,
@@ -84,7 +87,7 @@ pub struct Nested {
 }
 
 /// The result is not the skill's own.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct FallbackUsed {
     /// The skill that answered. `None` for a fixed result.
     #[serde(skip_serializing_if = "Option::is_none")]

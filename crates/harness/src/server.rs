@@ -25,6 +25,7 @@ pub(crate) struct Server {
     pub results: Results,
     pub handler_caches: HandlerCaches,
     pub idempotency: Idempotency,
+    pub redis: Option<Arc<crate::shared::Redis>>,
     /// Holds the remote callers' workspaces. Its links are resolved.
     pub callers: PathBuf,
     surroundings: Mutex<Table<Option<PathBuf>, (Surroundings, Instant)>>,
@@ -38,6 +39,7 @@ impl Server {
             results: Results::new(),
             handler_caches: HandlerCaches::new(),
             idempotency: Idempotency::new(),
+            redis: None,
             callers: crate::grants::callers_folder(home).into(),
             surroundings: Mutex::new(Table::new(MAX_WORKSPACES)),
         }

@@ -23,7 +23,7 @@ pub(crate) fn past_deadline(state: &str) -> Error {
 }
 
 /// Whether `signal` was set before `until`.
-pub(crate) fn wait(signal: Option<&Signal>, cancel: Option<&Cancel>, until: Option<Instant>) -> Result<bool> {
+pub fn wait(signal: Option<&Cancel>, cancel: Option<&Cancel>, until: Option<Instant>) -> Result<bool> {
     let mut watched: Vec<_> = cancel.into_iter().chain(signal).map(|flag| PollFd::new(flag, PollFlags::IN)).collect();
     let left = || Timespec::try_from(until?.saturating_duration_since(Instant::now())).ok();
     let ready = rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, left().as_ref()));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use skillcell_contract::{Result, Stamp};
 use skillcell_sandbox::Scratch;
 
@@ -21,7 +21,7 @@ pub struct Snapshot {
 }
 
 /// Paths are relative where they are in the workspace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Changes {
     pub created: Vec<String>,
     pub modified: Vec<String>,

@@ -31,6 +31,7 @@ pub use errors::root_cause;
 use parcel::Parcel;
 pub use release::Release;
 use release::{Id, check_name};
+pub use s3::objects::{Object, Objects};
 pub use served::{FILES_HEADER, Served};
 
 pub const MANIFEST: &str = "manifest.json";

@@ -29,6 +29,8 @@ pub enum Command {
     Mcp(Box<crate::gateway::GatewayArguments>),
     /// Serve skills over HTTP, and over MCP at /mcp
     Serve(Box<crate::serve::ServeArguments>),
+    /// Change which versions `serve` gives the traffic to: at once, or by a canary
+    Deploy(Box<crate::deploy::DeployArguments>),
     /// Create, list and revoke the tokens that `serve` accepts
     Token(crate::token::TokenArguments),
     /// Set, list and remove the secrets that skills can be given

@@ -47,6 +47,7 @@ impl GatewayArguments {
     pub fn start(&self, options: Options) -> Result<Arc<Gateway>> {
         let limits = self.limits.as_deref().map(Limits::read).transpose()?.unwrap_or_default();
         let harness = Harness::serving(default_home()?, Serving { warm_memory_bytes: self.warm_memory, limits })?;
+        let harness = harness.sharing(options.redis.clone());
         // Only now, so that skills keep the limit that we were given.
         allow_many_files();
         let Call { workspace, mut grants, .. } = self.permissions.call("");

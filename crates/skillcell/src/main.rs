@@ -5,6 +5,7 @@ mod audit;
 mod completions;
 mod connect;
 mod debug;
+mod deploy;
 mod diff;
 mod doctor;
 mod exec;
@@ -24,6 +25,7 @@ mod prompt;
 mod publish;
 mod registry;
 mod registry_serve;
+mod replicas;
 mod run;
 mod search;
 mod secret;
@@ -78,6 +80,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::main(*arguments),
         Command::Registry(arguments) => Ok(registry::main(&harness, arguments)),
         Command::Audit(arguments) => Ok(audit::main(&harness, &arguments)),
+        Command::Deploy(arguments) => Ok(deploy::main(&harness, &arguments)),
         Command::Token(arguments) => Ok(token::main(arguments)),
         Command::Secret(arguments) => Ok(secret::main(&harness, arguments)),
         Command::Validate(arguments) => Ok(validate::main(&harness, &arguments)),

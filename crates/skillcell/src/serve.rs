@@ -45,6 +45,8 @@ pub struct ServeArguments {
     #[arg(long, value_name = "TIME", value_parser = parse_duration, default_value = "75s")]
     client_timeout: Duration,
     #[command(flatten)]
+    replica: crate::replicas::ReplicaArguments,
+    #[command(flatten)]
     gateway: GatewayArguments,
 }
 
@@ -56,7 +58,10 @@ pub fn main(arguments: ServeArguments) -> Result<ExitCode, Usage> {
 }
 
 fn serve(arguments: ServeArguments) -> Result<()> {
-    let gateway = arguments.gateway.start(Options { quota_bytes: arguments.quota, ..Options::default() })?;
+    let (options, rollouts) = arguments.replica.open(&default_home()?)?;
+    let gateway = arguments.gateway.start(Options { quota_bytes: arguments.quota, ..options })?;
+    gateway.options.redis.iter().for_each(|redis| redis.keep_alive());
+    gateway.follow_routes(rollouts)?;
     let ServeArguments { listen, public_url: public_urls, client_timeout, jwt_audience: audiences, jwks, .. } =
         arguments;
     let home = default_home()?;

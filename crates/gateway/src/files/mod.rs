@@ -1,5 +1,7 @@
 //! Callers' files. A skill may leave a link anywhere in a workspace, so every path is opened beneath a descriptor.
 
+mod bucket;
+mod shared;
 mod upload;
 mod workspace;
 
@@ -27,11 +29,13 @@ pub struct Files {
     quota_bytes: u64,
     /// The callers whose scratch files went past the quota. Any skill can return more, and only the result tells.
     overdrawn: Mutex<HashSet<Arc<str>>>,
+    /// Where remote callers' files are, if not here.
+    bucket: Option<shared::Shared>,
 }
 
 impl Files {
-    pub(crate) fn new(home: PathBuf, quota_bytes: u64) -> Self {
-        Self { home, quota_bytes, overdrawn: Mutex::default() }
+    pub(crate) fn new(home: PathBuf, quota_bytes: u64, bucket: Option<Arc<skillcell_registry::Objects>>) -> Self {
+        Self { home, quota_bytes, overdrawn: Mutex::default(), bucket: bucket.map(shared::Shared::new) }
     }
 
     /// Opens a regular file as a result names it: by a path or a `file:` URL. It must be in the caller's workspace, or
@@ -45,7 +49,7 @@ impl Files {
             return Workspace::open(&outputs, None, self.quota_bytes)?.read(name);
         }
         let workspace = self.workspace(caller)?;
-        workspace.read(below(&workspace.path).unwrap_or(&name))
+        self.read(caller, below(&workspace.path).unwrap_or(&name))
     }
 
     pub(crate) fn workspace(&self, caller: &Caller) -> Result<Workspace> {
@@ -62,9 +66,13 @@ impl Files {
         Workspace::open(&path, Some(surroundings), self.quota_bytes)
     }
 
+    pub(crate) fn is_overdrawn(&self, caller: &Caller) -> bool {
+        lock(&self.overdrawn).contains(&caller.name)
+    }
+
     /// Refuses a run that could add to a workspace that is past its quota. Measuring is too slow for every run.
     pub(crate) fn check_room(&self, caller: &Caller, workspace: &Workspace, writes: bool) -> Result<()> {
-        if writes || lock(&self.overdrawn).contains(&caller.name) {
+        if writes || self.is_overdrawn(caller) {
             workspace.room()?;
             lock(&self.overdrawn).remove(&caller.name);
         }

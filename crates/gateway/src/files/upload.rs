@@ -16,6 +16,8 @@ use crate::util::{invalid, random_id};
 /// Drafts count against the quota, so measuring again this often keeps parallel uploads within it.
 const MEASURE_EVERY_BYTES: u64 = 8 << 20;
 
+pub(super) const DRAFT: &str = ".skillcell-upload-";
+
 pub(crate) struct Upload {
     workspace: Workspace,
     path: PathBuf,
@@ -46,7 +48,7 @@ impl Upload {
             return Err(workspace.full());
         }
         let (folder, _) = workspace.parent(&path, true).map_err(|error| failed(name, &error))?;
-        let draft = path_of(&folder).join(format!(".skillcell-upload-{}", random_id()));
+        let draft = path_of(&folder).join(format!("{DRAFT}{}", random_id()));
         let file = File::create_new(&draft).map_err(|error| failed(name, &error))?;
         let upload = Self { workspace, path, folder, draft: (draft, file), replaces, room, unmeasured: 0 };
         if let Some(existing) = existing {
@@ -68,6 +70,12 @@ impl Upload {
         self.unmeasured = 0;
         self.room = self.room.min(self.workspace.room_given(self.replaces.unwrap_or(0))?);
         Ok(())
+    }
+
+    /// The path that it will have, and what has been written so far.
+    pub(super) fn draft(&self) -> Result<(String, File)> {
+        let path = self.path.display().to_string();
+        File::open(&self.draft.0).map_err(|error| failed(&path, &error)).map(|file| (path, file))
     }
 
     /// The file, and whether it replaced another.

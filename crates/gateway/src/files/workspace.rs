@@ -31,8 +31,8 @@ pub(crate) struct Workspace {
 #[derive(Serialize)]
 pub(crate) struct Entry {
     pub path: String,
-    size: u64,
-    modified: Option<String>,
+    pub(super) size: u64,
+    pub(super) modified: Option<String>,
 }
 
 impl Entry {
@@ -111,6 +111,10 @@ impl Workspace {
         let count = |_: &Path, file: &Metadata| used = used.saturating_add(if file.is_file() { file.len() } else { 0 });
         let is_complete = self.walk(PathBuf::new(), count).map_err(|error| failed(".", &error))?;
         self.quota_bytes.checked_sub(used.saturating_sub(freed)).filter(|_| is_complete).ok_or_else(|| self.full())
+    }
+
+    pub(super) fn check_totals(&self, bytes: u64, files: usize) -> Result<()> {
+        if bytes <= self.quota_bytes && files < MAX_FILES { Ok(()) } else { Err(self.full()) }
     }
 
     pub(super) fn is_local(&self) -> bool {

@@ -17,7 +17,6 @@ use tokio::io::AsyncReadExt;
 use super::answer::{self, Failure};
 use super::{Shared, blocking, body};
 use crate::Caller;
-use crate::files::Upload;
 use crate::remote::ESCAPED_IN_URL;
 
 /// Each piece costs a trip to another thread.
@@ -36,7 +35,7 @@ pub(super) async fn list(
     Query(Below { folder }): Query<Below>,
 ) -> Result<Response, Failure> {
     let list = move || {
-        let (files, is_complete) = server.gateway.files.workspace(&caller)?.list(&folder)?;
+        let (files, is_complete) = server.gateway.files.list(&caller, &folder)?;
         Ok(answer::ok(&json!({ "files": files, "truncated": !is_complete })))
     };
     Ok(blocking(list).await?)
@@ -54,7 +53,8 @@ pub(super) async fn upload(
             crate::util::invalid("the body must be the file itself, not a form").with_hint("Use `curl -T FILE`.");
         return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
     }
-    let mut upload = blocking(move || Upload::start(server.gateway.files.workspace(&caller)?, &path, length)).await?;
+    let (gateway, owner) = (std::sync::Arc::clone(&server.gateway), caller.clone());
+    let mut upload = blocking(move || gateway.files.start_upload(&owner, &path, length)).await?;
     let (mut chunks, mut piece) = (request.into_body().into_data_stream(), Vec::new());
     while let Some(chunk) = body::next_chunk(&mut chunks).await? {
         piece.extend_from_slice(&chunk);
@@ -63,7 +63,8 @@ pub(super) async fn upload(
             upload = blocking(move || upload.write(&piece).map(|()| upload)).await?;
         }
     }
-    let (file, replaced) = blocking(move || upload.write(&piece).and_then(|()| upload.finish())).await?;
+    let finish = move || upload.write(&piece).and_then(|()| server.gateway.files.finish_upload(&caller, upload));
+    let (file, replaced) = blocking(finish).await?;
     Ok(answer::json(if replaced { StatusCode::OK } else { StatusCode::CREATED }, &file))
 }
 
@@ -73,7 +74,7 @@ pub(super) async fn download(
     Path(path): Path<String>,
 ) -> Result<Response, Failure> {
     let name = path.rsplit('/').next().unwrap_or_default().to_owned();
-    attachment(&name, blocking(move || server.gateway.files.workspace(&caller)?.read(&path)).await?)
+    attachment(&name, blocking(move || server.gateway.files.read(&caller, &path)).await?)
 }
 
 pub(super) fn attachment(name: &str, file: std::fs::File) -> Result<Response, Failure> {
@@ -99,6 +100,6 @@ pub(super) async fn delete(
     Extension(caller): Extension<Caller>,
     Path(path): Path<String>,
 ) -> Result<StatusCode, Failure> {
-    blocking(move || server.gateway.files.workspace(&caller)?.delete(&path)).await?;
+    blocking(move || server.gateway.files.delete(&caller, &path)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

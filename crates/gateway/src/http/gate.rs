@@ -14,7 +14,9 @@ use skillcell_harness::Span;
 
 use super::answer::{self, Failure};
 use super::{Server, Shared, body, hosts};
-use crate::util::not_found;
+use crate::Caller;
+use crate::rollout::forward::{self, AGENT_HEADER, CALLER_HEADER};
+use crate::util::{invalid, not_found, sha256};
 
 pub(super) const METADATA: &str = "/.well-known/oauth-protected-resource";
 
@@ -41,7 +43,7 @@ fn span(headers: &HeaderMap) -> Option<Span> {
 
 pub(super) async fn authenticate(State(server): Shared, mut request: Request, next: Next) -> Response {
     let token = bearer_token(request.headers());
-    match server.authenticator.caller(token).await {
+    match server.caller(token, request.uri(), request.headers()).await {
         Ok(mut caller) => {
             caller.span = span(request.headers());
             let sender = caller.name.clone();
@@ -78,6 +80,28 @@ pub(super) async fn resource_metadata(
 }
 
 impl Server {
+    async fn caller(&self, token: Option<&str>, uri: &Uri, headers: &HeaderMap) -> Result<Caller> {
+        let peers = self.gateway.options.peer_token.as_deref().zip(token);
+        let mut caller = match headers.get(CALLER_HEADER) {
+            None => self.authenticator.caller(token).await?,
+            named if peers.is_some_and(|(ours, theirs)| sha256(ours) == sha256(theirs)) => {
+                let is_call = uri.path().starts_with("/v1/skills/") && uri.path().ends_with("/invoke");
+                forward::caller_of(&self.gateway, named.filter(|_| is_call))?
+            }
+            Some(_) => {
+                return Err(Error::new(
+                    ErrorCode::Unauthenticated,
+                    "only $SKILLCELL_PEER_TOKEN can speak for a caller",
+                ));
+            }
+        };
+        if let Some(agent) = headers.get(AGENT_HEADER) {
+            let agent = String::from_utf8_lossy(agent.as_bytes()).parse();
+            caller.agent = Some(std::sync::Arc::new(agent.map_err(|why| invalid(format!("X-Agent-Version: {why}")))?));
+        }
+        Ok(caller)
+    }
+
     fn check_names(&self, uri: &Uri, headers: &HeaderMap) -> Result<()> {
         let refused = |header: &str, value: Option<&HeaderValue>| {
             let value = String::from_utf8_lossy(value.map_or(&[][..], HeaderValue::as_bytes));

@@ -59,9 +59,9 @@ pub(super) fn begin(
     }
 }
 
-pub(super) async fn list(State(server): Shared, Extension(caller): Extension<Caller>) -> Response {
-    let jobs = server.gateway.jobs.list(&caller);
-    answer::ok(&json!({ "jobs": jobs.iter().map(|job| job.view(false)).collect::<Vec<_>>() }))
+pub(super) async fn list(State(server): Shared, Extension(caller): Extension<Caller>) -> Result<Response, Failure> {
+    let jobs = blocking(move || server.gateway.jobs.list(&caller)).await?;
+    Ok(answer::ok(&json!({ "jobs": jobs.iter().map(|job| job.view(false)).collect::<Vec<_>>() })))
 }
 
 #[derive(Deserialize)]
@@ -79,7 +79,8 @@ pub(super) async fn poll(
     let wait = wait.as_deref().unwrap_or("0");
     let wait = wait.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(wait));
     let wait = wait.map_err(|_| invalid("`wait` is a number of seconds, or a time such as `500ms`"))?;
-    Ok(show_after(&*server.gateway.jobs.get(&caller, &id)?, wait.min(LONGEST_WAIT)).await)
+    let job = blocking(move || server.gateway.jobs.get(&caller, &id)).await?;
+    Ok(show_after(&job, wait.min(LONGEST_WAIT)).await)
 }
 
 pub(super) async fn cancel(
@@ -87,7 +88,7 @@ pub(super) async fn cancel(
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
 ) -> Result<Response, Failure> {
-    let job = server.gateway.jobs.get(&caller, &id)?;
+    let job = blocking(move || server.gateway.jobs.get(&caller, &id)).await?;
     job.cancel();
     Ok(show_after(&job, CANCEL_WAIT).await)
 }

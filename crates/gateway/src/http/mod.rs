@@ -13,6 +13,7 @@ mod openapi;
 mod pages;
 pub mod registry;
 mod relocate;
+mod routes;
 mod skills;
 mod slash;
 
@@ -76,7 +77,7 @@ pub fn serve(gateway: &Arc<Gateway>, settings: Settings) -> Result<()> {
     }
     let mut owner = gateway.local_caller();
     // The folder that a service happens to start in is not one to show to the network.
-    if is_exposed && owner.workspace.is_none() {
+    if (is_exposed || gateway.files.are_shared()) && owner.workspace.is_none() {
         owner = gateway.remote_caller(&owner.name, None);
     }
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
@@ -115,6 +116,7 @@ fn router(server: &Arc<Server>) -> Router {
         .route("/metrics", get(console::metrics))
         .route("/v1/intent", post(intent::suggest))
         .route("/v1/slash", get(slash::list).post(slash::run))
+        .route("/v1/routes", get(routes::list))
         .route("/v1/jobs", get(jobs::list).post(jobs::start))
         .route("/v1/jobs/{id}", get(jobs::poll))
         .route("/v1/jobs/{id}/cancel", post(jobs::cancel))

@@ -81,6 +81,23 @@ paths:
       responses:
         "200": {description: In the text format., content: {text/plain: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/routes:
+    get:
+      operationId: listRoutes
+      summary: The route table, with each version's health and breaker on this replica
+      tags: [Catalogue]
+      responses:
+        "200":
+          description: The versions that the caller may call.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  routes: {type: array, items: {type: object}}
+                  problem: {type: [string, "null"]}
+                required: [routes, problem]
+        default: {$ref: "#/components/responses/Failure"}
   /v1/intent:
     post:
       operationId: findSkills
@@ -337,6 +354,7 @@ components:
         traceId: {type: string}
         durationMs: {type: number}
         isolation: {type: string, enum: [namespaces, landlock]}
+        deprecated: {type: string}
         violations:
           type: array
           items:

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Number;
 use serde_json::value::{RawValue, to_raw_value};
 use skillcell_contract::{ErrorCode, text};
@@ -21,13 +21,15 @@ pub struct Job {
     pub(super) order: Option<String>,
     /// Weak, so that a finished job holds no descriptor.
     cancel: Weak<Cancel>,
-    progress: Mutex<Option<(Progress, SystemTime)>>,
+    /// For one that another replica runs.
+    pub(super) wants_cancel: AtomicBool,
+    pub(super) progress: Mutex<Option<(Progress, SystemTime)>>,
     finished: OnceLock<Finished>,
     ended: Notify,
     is_fetched: AtomicBool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Running,
@@ -36,12 +38,12 @@ pub enum Status {
     Cancelled,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Progress {
     pub progress: Number,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<Number>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
 
@@ -55,11 +57,11 @@ impl Progress {
 }
 
 pub(super) struct Finished {
-    status: Status,
-    at: SystemTime,
+    pub status: Status,
+    pub at: SystemTime,
     /// As text, which takes a fraction of a parsed value's memory.
-    reply: Box<RawValue>,
-    files: Vec<NamedFile>,
+    pub reply: Box<RawValue>,
+    pub files: Vec<NamedFile>,
 }
 
 impl Finished {
@@ -80,12 +82,18 @@ impl Finished {
 
 impl Job {
     pub(super) fn new(skill: String, order: Option<String>, cancel: &Arc<Cancel>) -> Self {
+        Self { order, cancel: Arc::downgrade(cancel), ..Self::elsewhere(random_id(), skill, SystemTime::now()) }
+    }
+
+    /// Stands for a job that this process does not run.
+    pub(super) fn elsewhere(id: String, skill: String, created: SystemTime) -> Self {
         Self {
-            id: random_id(),
+            id,
             skill,
-            created: SystemTime::now(),
-            order,
-            cancel: Arc::downgrade(cancel),
+            created,
+            order: None,
+            cancel: Weak::new(),
+            wants_cancel: AtomicBool::new(false),
             progress: Mutex::default(),
             finished: OnceLock::new(),
             ended: Notify::new(),
@@ -119,6 +127,7 @@ impl Job {
 
     /// It ends soon after. One that has finished keeps its reply.
     pub fn cancel(&self) {
+        self.wants_cancel.store(true, Ordering::Relaxed);
         if let Some(cancel) = self.cancel.upgrade() {
             cancel.cancel();
         }

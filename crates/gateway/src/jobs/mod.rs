@@ -1,6 +1,7 @@
 //! Calls that go on in the background, each on a thread of its own, and private to their caller.
 
 mod job;
+mod shared;
 
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use skillcell_contract::{Error, ErrorCode, Result, text};
 use skillcell_harness::LogLine;
+use skillcell_harness::shared::Redis;
 
 pub use job::{Job, Progress, Status};
 
@@ -27,6 +29,7 @@ const MIN_WEIGHT: usize = 16 << 10;
 pub struct Jobs {
     gateway: Weak<Gateway>,
     table: Mutex<Table>,
+    shared: Option<Arc<shared::SharedJobs>>,
 }
 
 #[derive(Default)]
@@ -52,8 +55,8 @@ struct Kept {
 }
 
 impl Jobs {
-    pub(crate) fn new(gateway: Weak<Gateway>) -> Self {
-        Self { gateway, table: Mutex::default() }
+    pub(crate) fn new(gateway: Weak<Gateway>, redis: Option<Arc<Redis>>) -> Self {
+        Self { gateway, table: Mutex::default(), shared: redis.map(shared::SharedJobs::start) }
     }
 
     /// Returns at once. An error means that there is no job; what goes wrong later is the job's reply.
@@ -67,10 +70,18 @@ impl Jobs {
         idempotency_key: Option<&str>,
     ) -> Result<Arc<Job>> {
         let gateway = self.gateway.upgrade().ok_or_else(crate::calls::shutting_down)?;
-        let name = crate::gateway::find(&gateway.catalogue(), caller, skill)?.name.clone();
+        let catalogue = gateway.catalogue();
+        let name = crate::gateway::find(&catalogue, caller, skill)?.name.clone();
         let order = idempotency_key.map(|key| sha256(&serde_json::json!([key, skill, input]).to_string()));
         let running = gateway.calls.enter(None)?;
         let job = Arc::new(Job::new(name, order, &running.cancel));
+        let mut published = None;
+        if let Some(shared) = &self.shared {
+            if let Some(same) = shared.repeated(&caller.name, &job)? {
+                return Ok(same);
+            }
+            published = Some(shared.publish(&caller.name, &job, !gateway.effects(&catalogue)(skill).any)?);
+        }
         let (started, owner) = (Arc::clone(&job), Arc::clone(&caller.name));
         let (caller, skill, key) = (caller.clone(), skill.to_owned(), idempotency_key.map(str::to_owned));
         let work = move || {
@@ -85,6 +96,7 @@ impl Jobs {
             let finished = job::Finished::new(&reply);
             // Before anyone hears of the end, so that they find room for their next job.
             gateway.jobs.table().retire(&caller.name, &job.id, finished.bytes(), Instant::now());
+            published.into_iter().for_each(|published| published.finish(&finished));
             job.finish(finished);
         };
         let mut table = self.table();
@@ -99,18 +111,27 @@ impl Jobs {
     }
 
     pub fn get(&self, caller: &Caller, id: &str) -> Result<Arc<Job>> {
-        self.table().callers.get(&caller.name).and_then(|owned| owned.jobs.get(id)).cloned().ok_or_else(|| {
+        let job = match (self.table().callers.get(&caller.name).and_then(|owned| owned.jobs.get(id)), &self.shared) {
+            (None, Some(shared)) => Err(shared),
+            (own, _) => Ok(own.cloned()),
+        };
+        job.or_else(|shared| shared.get(&caller.name, id))?.ok_or_else(|| {
             not_found(format!("you have no job `{}`", text::shorten(id, 80)))
                 .with_hint("A finished job is kept for up to an hour, and not across a restart.")
         })
     }
 
     /// The newest first.
-    pub fn list(&self, caller: &Caller) -> Vec<Arc<Job>> {
+    pub fn list(&self, caller: &Caller) -> Result<Vec<Arc<Job>>> {
         let owned = self.table().callers.get(&caller.name).map(|owned| owned.jobs.values().cloned().collect());
         let mut jobs: Vec<Arc<Job>> = owned.unwrap_or_default();
+        if let Some(shared) = &self.shared {
+            let mut others = shared.list(&caller.name)?;
+            others.retain(|other| !jobs.iter().any(|own| own.id == other.id));
+            jobs.append(&mut others);
+        }
         jobs.sort_by_key(|job| std::cmp::Reverse(job.created));
-        jobs
+        Ok(jobs)
     }
 
     pub(crate) fn any_awaits_fetch(&self, patience: Duration) -> bool {

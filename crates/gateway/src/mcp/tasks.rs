@@ -133,7 +133,7 @@ pub(super) fn list(work: &mut Work) -> Result<Value, Fault> {
     if !work.request.params["cursor"].is_null() {
         return Err(Fault::params("tasks come on one page, so there is no such cursor"));
     }
-    let jobs = work.server.gateway.jobs.list(&work.origin.caller);
+    let jobs = work.server.gateway.jobs.list(&work.origin.caller).map_err(|error| Fault::of(INTERNAL_ERROR, &error))?;
     Ok(json!({ "tasks": jobs.iter().map(|job| describe(work, job, job.status())).collect::<Vec<_>>() }))
 }
 

@@ -170,6 +170,28 @@ impl Catalogue {
         &rest[..rest.iter().take_while(|entry| entry.listing().name == name).count()]
     }
 
+    /// Lists these versions, and has a name mean them, in place of the highest.
+    pub fn preferring(mut self, preferred: impl IntoIterator<Item = (String, semver::Version)>) -> Self {
+        for (name, version) in preferred {
+            let first = self.entries.partition_point(|entry| entry.listing().name < name);
+            let Some(at) = self.versions(&name).iter().position(|it| it.listing().version == version) else { continue };
+            self.entries[first..=first + at].rotate_right(1);
+            if let Ok(listed) = self.listings.binary_search_by_key(&&name, |listing| &listing.name) {
+                self.listings[listed] = self.entries[first].listing().clone();
+            }
+        }
+        self
+    }
+
+    /// The versions that a range chooses from, the first choice first.
+    pub fn offered(&self, name: &str) -> impl Iterator<Item = &semver::Version> {
+        self.versions(name).iter().filter(|entry| !entry.is_rolled_back()).map(|entry| &entry.listing().version)
+    }
+
+    pub fn has(&self, name: &str, version: &semver::Version) -> bool {
+        self.versions(name).iter().any(|entry| entry.listing().version == *version)
+    }
+
     /// By name, the highest version of each skill. A pre-release counts only if there is no release.
     pub fn listings(&self) -> &[Listing] {
         &self.listings

@@ -1,5 +1,6 @@
 //! An S3 bucket with the folder's layout. Writes are conditional, so no publisher undoes another's.
 
+pub mod objects;
 mod settings;
 
 use std::sync::OnceLock;
@@ -136,12 +137,16 @@ impl Bucket {
         }
     }
 
+    fn settings(&self) -> Result<&Settings> {
+        self.settings.get_or_init(|| Settings::find(&self.name, &self.environment)).as_ref().map_err(Error::clone)
+    }
+
     fn send(&self, method: Method, path: &str, headers: &[(&str, &str)], part: Option<&Part>) -> Result<Response> {
-        let settings = self.settings.get_or_init(|| Settings::find(&self.name, &self.environment));
-        let Settings { bucket, credentials } = settings.as_ref().map_err(Error::clone)?;
+        let Settings { bucket, credentials } = self.settings()?;
         let (key, credentials) = (format!("{}{path}", self.prefix), credentials.as_ref());
         let url = match method {
             Method::PUT => sign(bucket.put_object(credentials, &key), headers),
+            Method::DELETE => sign(bucket.delete_object(credentials, &key), headers),
             Method::HEAD => sign(bucket.head_object(credentials, &key), headers),
             _ => sign(bucket.get_object(credentials, &key), headers),
         };

@@ -42,6 +42,7 @@ mod outputs;
 mod packages;
 mod protocols;
 mod registries;
+mod rollouts;
 mod search;
 mod secrets;
 mod server;

@@ -37,7 +37,8 @@ struct Endpoint {
 
 /// Serves `/mcp`. Each request must carry an `Extension<Caller>`.
 pub(crate) fn router(gateway: Arc<Gateway>, bodies: Budget) -> Router {
-    let endpoint = Arc::new(Endpoint { server: Server::new(gateway), sessions: Sessions::default(), bodies });
+    let sessions = Sessions::new(gateway.options.redis.clone());
+    let endpoint = Arc::new(Endpoint { server: Server::new(gateway), sessions, bodies });
     Router::new().route("/mcp", post(receive).get(listen).delete(end_session)).with_state(endpoint)
 }
 

@@ -53,7 +53,7 @@ pub fn serve_stdio(gateway: Arc<Gateway>) -> Result<()> {
         origin.session.roots.iter().for_each(Roots::give_up);
         server.requests.await_none(GRACE);
         server.requests.cancel_all();
-        gateway.jobs.list(&origin.caller).iter().for_each(|job| job.cancel());
+        gateway.jobs.list(&origin.caller).iter().flatten().for_each(|job| job.cancel());
         gateway.drain();
     }
     server.requests.await_none(LAST_WRITES);

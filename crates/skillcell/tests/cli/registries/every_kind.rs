@@ -130,6 +130,7 @@ fn a_bucket() {
     trial.one_publisher_of_a_version_wins();
     s3::keys_are_found_and_checked(&trial.world, &trial.server);
     s3::a_publish_that_was_cut_short_is_finished(&trial.world, &trial.server);
+    crate::rollouts::files::replicas_share_callers_files(&trial.server.env);
 }
 
 /// It cannot settle a race for one version.
