@@ -92,6 +92,7 @@ pub mod plumbing {
     use std::sync::{Mutex, MutexGuard, PoisonError};
 
     pub use crate::home::{hex, make_folder, random_bytes};
+    pub use crate::limits::or_default;
     pub use crate::pool::{Place, Pool};
     pub use crate::wait::{overloaded, wait};
 

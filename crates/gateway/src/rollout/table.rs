@@ -11,6 +11,7 @@ use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use skillcell_contract::{Error, Result, is_valid_name, read_settings, text};
+use skillcell_harness::plumbing::or_default;
 
 use crate::util::invalid;
 
@@ -74,10 +75,6 @@ impl Default for Settings {
         let whole = |number| NonZeroU32::new(number).expect("it is not zero");
         Self { health_interval_ms: whole(30_000), failures: whole(5), open_ms: 10_000, recovery_ms: 30_000 }
     }
-}
-
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 fn read_skills<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Versions>, D::Error> {
