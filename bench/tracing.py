@@ -25,7 +25,8 @@ def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
     stage.skill("echo", "echo/handler.py", protocol="handler", reuse=True)
     with HTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()
-        exporting = ["env", f"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{collector.server_port}", *our_stdio(stage)]
+        endpoint = f"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{collector.server_port}"
+        exporting = ["env", "OTEL_SDK_DISABLED=false", endpoint, *our_stdio(stage)]
         with start(stage, exporting) as traced, start(stage, our_stdio(stage)) as plain:
             ours, theirs = latencies(
                 [timed_tool(side.session(), "echo") for side in (traced, plain)], effort.rounds * 10
