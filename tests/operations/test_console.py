@@ -1,5 +1,6 @@
 """Drives the console in Chromium. With $SCREENSHOTS it leaves pictures in that folder."""
 
+import json
 import os
 import shutil
 import urllib.parse
@@ -13,7 +14,8 @@ expect.set_options(timeout=30_000)
 class Console(World):
     def setUp(self) -> None:
         super().setUp()
-        self.serve()
+        routes = {"version": 1, "skills": {"report": {"1.0.0": {"weight": 95}}}}
+        self.serve("--routes", self.write("routes.json", json.dumps(routes)))
         chromium = self.enterContext(sync_playwright()).chromium
         browser = chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
         self.addCleanup(browser.close)
@@ -67,6 +69,7 @@ class Console(World):
         expect(page.locator("#totals strong")).to_have_text(["10", "3", "2", "2"])
         for mark in ("#latency circle", "#errors rect.failed"):
             expect(page.locator(mark).first).to_be_visible()
+        expect(page.locator("#routes td")).to_contain_text(["report 1.0.0", "95", "closed"])
         self.look("activity")
         page.get_by_label("Filter calls").fill("send-mail")
         expect(page.locator("#calls tr")).to_have_count(2)

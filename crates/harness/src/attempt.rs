@@ -54,7 +54,7 @@ impl Course<'_> {
 
         let before = script.is_some().then(|| permit.snapshot()).transpose()?;
         if has_effects(&skill.side_effects, &grants) {
-            self.harness.audit.current()?.record_start(skill, self.call.caller, self.input, &self.reply.meta)?;
+            self.record_start(skill)?;
         }
         self.runs += 1;
         let id = &self.reply.meta.call_id;

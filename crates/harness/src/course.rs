@@ -30,7 +30,7 @@ pub(crate) struct Course<'a> {
     pub approved: Vec<Need>,
     /// The skills that failed, and are waiting for their fallback.
     pub failed: Vec<Skill>,
-    pub input: Digest,
+    input: Digest,
 }
 
 impl<'a> Course<'a> {
@@ -138,6 +138,11 @@ impl<'a> Course<'a> {
         let surroundings = self.harness.surroundings(self.call.workspace)?;
         let proposal = Proposal::new(skill, input.clone(), &grants, &surroundings).map(drop);
         proposal.map_err(|error| self.with_grant_hint(error, skill, &[], &surroundings))
+    }
+
+    /// Before a run with side effects, which must not start if this fails.
+    pub fn record_start(&self, skill: &Skill) -> Result<()> {
+        self.harness.audit.current()?.record_start(skill, self.call.caller, self.input, &self.reply.meta)
     }
 
     pub fn exports(&self) -> PathBuf {

@@ -86,6 +86,9 @@ pub use workflow::{Resume, StepReport};
 /// The folder in skillcell's own that holds a folder for each remote caller.
 pub const CALLERS: &str = "callers";
 
+/// The caller of a gateway's own health checks.
+pub const HEALTH_CALLER: &str = "health";
+
 /// What the gateway needs too.
 #[doc(hidden)]
 pub mod plumbing {

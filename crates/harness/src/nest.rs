@@ -199,8 +199,7 @@ impl<'a> Nest<'a> {
         let meta = &mut course.reply.meta;
         (meta.is_spent, meta.has_run) = (course.is_spent, meta.has_run || all.has_run);
         meta.trace_id.get_or_insert_with(|| self.trace.id.clone());
-        meta.nested.cost += all.cost_used.as_ref().and_then(Value::as_f64).unwrap_or_default();
-        meta.nested.violations.extend_from_slice(&all.violations);
+        meta.nested.add(all.cost_used.as_ref(), &all.violations);
         meta.violations.extend(all.violations);
         meta.cost_used = add_costs(meta.cost_used.take(), all.cost_used);
         match outcome {

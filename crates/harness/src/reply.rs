@@ -79,7 +79,7 @@ pub struct Meta {
     pub nested: Nested,
 }
 
-/// The part of a call's cost and violations that came from its steps and its handler's calls.
+/// The part of a call's cost and violations that came from its steps, its handler's calls or another gateway.
 #[derive(Clone, Debug, Default)]
 pub struct Nested {
     pub cost: f64,
@@ -94,6 +94,13 @@ pub struct FallbackUsed {
     pub skill: Option<String>,
     /// The failure that it stands in for.
     pub cause: ErrorCode,
+}
+
+impl Nested {
+    pub(crate) fn add(&mut self, cost: Option<&Value>, violations: &[Violation]) {
+        self.cost += cost.and_then(Value::as_f64).unwrap_or_default();
+        self.violations.extend_from_slice(violations);
+    }
 }
 
 impl Reply {

@@ -66,7 +66,12 @@ impl Course<'_> {
     ) -> Result<Value> {
         skill.input_schema.admit(&mut input.clone())?;
         let has_effects = has_effects(&skill.side_effects, &granted.with(&self.call.grants));
-        let outcome = match routing.forward(skill, input, self.call, self.deadline) {
+        if has_effects {
+            self.record_start(skill)?;
+        }
+        let span = self.reply.meta.span.clone();
+        let call = Call { span: span.as_ref(), grants: self.call.grants.clone(), ..*self.call };
+        let outcome = match routing.forward(skill, input, &call, self.deadline) {
             Ok(Forwarded { outcome, meta: theirs }) => {
                 let hidden = theirs.fallback.as_ref().map(|used| Error::new(used.cause.clone(), ""));
                 let outcome = outcome.and_then(|result| {
@@ -75,6 +80,7 @@ impl Course<'_> {
                 });
                 routing.observe(skill, hidden.as_ref().or(outcome.as_ref().err()));
                 let meta = &mut self.reply.meta;
+                meta.nested.add(theirs.cost_used.as_ref(), &theirs.violations);
                 meta.violations.extend(theirs.violations);
                 meta.cost_used = add_costs(meta.cost_used.take(), theirs.cost_used);
                 (meta.attempts, meta.fallback, meta.changed) = (theirs.attempts, theirs.fallback, theirs.changed);

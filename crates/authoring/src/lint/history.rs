@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::Value;
-use skillcell_harness::AuditReader;
+use skillcell_harness::{AuditReader, HEALTH_CALLER};
 
 use super::Pass;
 use super::rules::{COST_ESTIMATE, UNUSED_SKILL};
@@ -48,7 +48,7 @@ impl History {
         for line in lines.filter_map(|line| serde_json::from_slice::<Line>(&line).ok()) {
             let Ok(time) = humantime::parse_rfc3339(&line.time) else { continue };
             history.began.get_or_insert(time);
-            if line.caller.starts_with(TEST_CALLER) || line.caller == "install" {
+            if line.caller.starts_with(TEST_CALLER) || ["install", HEALTH_CALLER].contains(&line.caller.as_str()) {
                 continue;
             }
             let calls = history.skills.entry(line.skill).or_insert(Calls { last: time, costs: HashMap::new() });

@@ -122,6 +122,7 @@ impl Gateway {
         // Whether each is up.
         let mut served: BTreeMap<_, _> =
             catalogue.listings().iter().map(|it| ((it.name.clone(), it.version.to_string()), true)).collect();
+        served.extend(self.routes().iter().map(|it| ((it.skill.clone(), it.version.to_string()), it.is_up())));
         served.retain(|(skill, _), _| is_shown(skill));
         let mut tallies = lock(&self.monitor.tallies).clone();
         // From zero, so that `rate` sees a skill's first failure.

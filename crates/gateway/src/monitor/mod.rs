@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
 use skillcell_contract::ErrorCode;
-use skillcell_harness::{Decision, Ended, Observer, Reply};
+use skillcell_harness::{Decision, Ended, HEALTH_CALLER, Observer, Reply};
 
 use crate::util::lock;
 
@@ -50,8 +50,11 @@ impl Outcome {
 
 impl Observer for Monitor {
     fn ended(&self, call: &Ended<'_>) {
-        let (outcome, seen) = (Outcome::of(call.reply), activity::Seen::of(call));
+        let outcome = Outcome::of(call.reply);
         lock(&self.tallies).count(call, outcome);
-        lock(&self.activity).note(seen, outcome);
+        if call.call.caller != HEALTH_CALLER {
+            let seen = activity::Seen::of(call);
+            lock(&self.activity).note(seen, outcome);
+        }
     }
 }

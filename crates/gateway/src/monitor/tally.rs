@@ -85,39 +85,18 @@ impl Tallies {
         slot(slot(&mut self.skills, skill), version)
     }
 
-    pub fn count(&mut self, Ended { skill, reply, .. }: &Ended<'_>, outcome: Outcome) {
-        let meta = &reply.meta;
+    pub fn count(&mut self, ended: &Ended<'_>, outcome: Outcome) {
+        let meta = &ended.reply.meta;
         let (name, version) = meta.version.as_deref().map_or((UNKNOWN, ""), |version| (&meta.skill, version));
         let tally = self.of(name, version);
-        tally.outcomes[outcome as usize] += 1;
-        if let Err(error) = &reply.outcome {
-            let code = error.code.as_str();
-            let has_room = tally.errors.len() < MAX_CODES || tally.errors.contains_key(code);
-            let is_kept = has_room || !matches!(error.code, ErrorCode::Custom(_));
-            *slot(&mut tally.errors, if is_kept { code } else { "OTHER" }) += 1;
-        }
-        // Refusals would pull the latency down.
-        if meta.has_run || matches!(outcome, Outcome::Ok | Outcome::Failed) {
-            tally.durations.add(meta.duration_ms / 1000.0);
+        // A health check is nobody's call, and one that was forwarded counts where it first arrived.
+        if !ended.call.is_unmetered {
+            tally.count_answer(ended, outcome);
         }
         if meta.cached || meta.replayed {
             tally.cached += 1;
-            return;
-        }
-        tally.retries += u64::from(meta.attempts.unwrap_or(1).saturating_sub(1));
-        tally.fallbacks += u64::from(meta.fallback.is_some());
-        // What its steps and calls did is counted under their own names.
-        meta.violations
-            .iter()
-            .filter(|it| !meta.nested.violations.contains(it))
-            .for_each(|it| tally.violations[it.kind as usize] += 1);
-        let cost = meta.cost_used.as_ref().and_then(number).unwrap_or_default() - meta.nested.cost;
-        tally.cost += cost.max(0.0);
-        if meta.has_run && skill.is_none_or(|skill| skill.workflow().is_none()) {
-            *(if meta.warm { &mut tally.warm } else { &mut tally.cold }) += 1;
-        }
-        if let (Some(skill), Ok(result), None) = (skill, &reply.outcome, &meta.fallback) {
-            skill.about.metrics.iter().for_each(|(field, kind)| tally.export(field, *kind, result));
+        } else {
+            tally.count_run(ended);
         }
     }
 }
@@ -127,6 +106,41 @@ fn number(value: &Value) -> Option<f64> {
 }
 
 impl Tally {
+    fn count_answer(&mut self, Ended { skill, reply, .. }: &Ended<'_>, outcome: Outcome) {
+        let meta = &reply.meta;
+        self.outcomes[outcome as usize] += 1;
+        if let Err(error) = &reply.outcome {
+            let code = error.code.as_str();
+            let has_room = self.errors.len() < MAX_CODES || self.errors.contains_key(code);
+            let is_kept = has_room || !matches!(error.code, ErrorCode::Custom(_));
+            *slot(&mut self.errors, if is_kept { code } else { "OTHER" }) += 1;
+        }
+        // Refusals would pull the latency down.
+        if meta.has_run || matches!(outcome, Outcome::Ok | Outcome::Failed) {
+            self.durations.add(meta.duration_ms / 1000.0);
+        }
+        if meta.cached || meta.replayed {
+            return;
+        }
+        self.retries += u64::from(meta.attempts.unwrap_or(1).saturating_sub(1));
+        self.fallbacks += u64::from(meta.fallback.is_some());
+        if let (Some(skill), Ok(result), None) = (skill, &reply.outcome, &meta.fallback) {
+            skill.about.metrics.iter().for_each(|(field, kind)| self.export(field, *kind, result));
+        }
+    }
+
+    /// What its steps did counts under their own names, and what another gateway did counts there.
+    fn count_run(&mut self, Ended { skill, reply, .. }: &Ended<'_>) {
+        let meta = &reply.meta;
+        for violation in meta.violations.iter().filter(|it| !meta.nested.violations.contains(it)) {
+            self.violations[violation.kind as usize] += 1;
+        }
+        self.cost += (meta.cost_used.as_ref().and_then(number).unwrap_or_default() - meta.nested.cost).max(0.0);
+        if meta.has_run && skill.is_none_or(|skill| skill.workflow().is_none()) {
+            *(if meta.warm { &mut self.warm } else { &mut self.cold }) += 1;
+        }
+    }
+
     fn export(&mut self, field: &str, kind: MetricKind, result: &Value) {
         let found = result.get(field).or_else(|| field.split('.').try_fold(result, |value, key| value.get(key)));
         let (Some(value), key) = (found.and_then(number), (kind, field.to_owned())) else { return };

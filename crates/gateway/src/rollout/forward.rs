@@ -77,6 +77,10 @@ pub(super) fn call(
         .header("content-type", "application/json")
         .timeout(deadline.map_or(longest, |deadline| deadline.saturating_duration_since(Instant::now()).min(longest)));
     let request = caller.agent.iter().fold(request, |request, agent| request.header(AGENT_HEADER, agent.to_string()));
+    let request = call.span.iter().fold(request, |request, span| {
+        let request = request.header("traceparent", span.traceparent());
+        span.state.iter().fold(request, |request, state| request.header("tracestate", &**state))
+    });
     let replied = client::send(request.body(input.to_string()), call.cancel).and_then(|answer| read(&answer));
     replied.map_err(|error| match error.code {
         ErrorCode::Cancelled => error,

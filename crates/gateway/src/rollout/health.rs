@@ -77,7 +77,7 @@ impl Gateway {
             catalogue: Some(&catalogue),
             exports: Some(&exports),
             is_unmetered: true,
-            ..Call::new("health")
+            ..Call::new(skillcell_harness::HEALTH_CALLER)
         };
         if !skill.runs_scripts()
             && let Some(need) = self.harness.unapproved(skill, &call)?.first()

@@ -93,3 +93,33 @@ fn only_scopes_show_what_others_did() {
     let open = open.anonymous().get("/metrics").text();
     assert!(open.contains("git-diff-stats") && !open.contains(r#"skill="sample""#), "{open}");
 }
+
+#[test]
+fn a_forwarded_call_counts_once_and_stays_in_its_trace() {
+    let (near, far) = (World::new(), World::new());
+    let serve = |world: &World, flags: &[&str]| {
+        let mut command = world.shell("costEstimate: 2\nsideEffects: true", "echo 1").serve_command(flags);
+        crate::server::Server::start(command.arg("../skill").env("SKILLCELL_PEER_TOKEN", "the-gateways-shared-token"))
+    };
+    let back = serve(&far, &[]);
+    let table = json!({ "version": 1, "skills": { "sample": { "1.0.0": { "weight": 1, "endpoint": back.url("") } } } });
+    let front = serve(&near, &["--routes", &near.write("routes.json", table.to_string())]);
+    let trace = "4bf92f3577b34da6a3ce929d0e0e4736";
+    front.owner().with("traceparent", &format!("00-{trace}-00f067aa0ba902b7-01")).invoke("sample", &json!({})).result();
+    assert_eq!(far.audit()[0]["traceId"], trace);
+    assert_has(near.read("state/audit.jsonl"), r#""event":"start""#);
+
+    let values = |server: &crate::server::Server, name: &str, more: &str| {
+        let (page, start) =
+            (server.owner().get("/metrics").text(), format!(r#"{name}{{skill="sample",version="1.0.0"{more}}} "#));
+        page.lines().find_map(|line| line.strip_prefix(&start)?.parse::<u32>().ok())
+    };
+    assert_eq!([&front, &back].map(|it| values(it, "skills_calls_total", r#",outcome="ok""#)), [Some(1), Some(0)]);
+    assert_eq!([&front, &back].map(|it| values(it, "skills_cost_used_total", "")), [None, Some(2)]);
+    assert_eq!(values(&front, "skills_up", ""), Some(1));
+    drop(back);
+    eventually("it is down", || {
+        front.owner().invoke("sample", &json!({}));
+        values(&front, "skills_up", "") == Some(0)
+    });
+}

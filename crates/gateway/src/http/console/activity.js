@@ -89,17 +89,16 @@ function reasons({ policy = [], violations = [] }) {
 
 const ROUTE = {
   Skill: skillOf,
-  Weight: (route) => [`${route.weight} `, route.canary && span("tag denied", "canary")],
+  Weight: (route) => [`${route.weight} `, route.canary && span("tag denied", "canary"), route.rolledBack && span("tag failed", "rolled back")],
   Health: ({ health }) => span({ ok: "ok", failing: "failed" }[health] ?? "faint", health),
   Breaker: ({ breaker }) => span({ closed: "ok", open: "failed" }[breaker] ?? "denied", breaker),
   Calls: (route) => route.calls,
   Errors: (route) => route.errors,
-  Runs: (route) => route.endpoint ?? "here",
+  Endpoint: (route) => route.endpoint,
 };
 
 async function showRoutes() {
-  // Not every caller may see them.
-  const { routes = [], problem } = await read("/v1/routes").catch(() => ({}));
+  const { routes, problem } = await read("/v1/routes");
   byId("rollouts").hidden = !routes.length && !problem;
   show("routes", element("div", {}, problem && element("p", { class: "failed" }, problem), table(ROUTE, routes, "")));
 }
