@@ -125,10 +125,13 @@ impl TestFolder {
             let contents = is_file.then(|| contract.files.read(&path, MAX_BYTES + 1).map_err(cannot("read", &path)));
             folder.fixtures.add(path.strip_prefix(&fixtures).unwrap_or(&path), contents.transpose()?.as_deref())?;
         }
-        for (path, is_file) in listing(&contract.files, &place, 1) {
+        let recordings = place.join(RECORDINGS);
+        let is_case_file = |(path, is_file): &(PathBuf, bool)| {
+            *is_file && !path.starts_with(&fixtures) && !path.starts_with(&recordings)
+        };
+        for (path, _) in listing(&contract.files, &place, 2).into_iter().filter(is_case_file) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let is_data =
-                is_file && !name.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
+            let is_data = !name.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end));
             if let Some(Err(error)) = is_data.then(|| folder.read_file(contract, &path)) {
                 folder.problems.push(Check::failed(Layer::Case, path.display().to_string(), error));
             }

@@ -16,12 +16,19 @@ use crate::scratch::Scratch;
 #[serde(deny_unknown_fields, expecting = "an object with `status`, `output`, `error` or `files`")]
 pub(crate) struct Expect {
     status: Option<Status>,
-    #[serde(alias = "result")]
+    #[serde(alias = "result", default, deserialize_with = "even_if_null")]
     output: Option<Value>,
     error: Option<ExpectedError>,
     /// The text of files in the workspace, after the call.
     #[serde(default)]
     files: BTreeMap<PathBuf, String>,
+    /// Whether the result is the manifest's `fallback`.
+    #[serde(default)]
+    pub fallback: bool,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +72,10 @@ impl<'de> Deserialize<'de> for ExpectedError {
 impl Expect {
     pub fn wants_failure(&self) -> bool {
         self.error.is_some() || self.status.is_some_and(|status| status != Status::Success)
+    }
+
+    pub fn takes_any_error(&self) -> bool {
+        self.error.is_none() && self.status == Some(Status::Failure)
     }
 
     pub fn contradicts_itself(&self) -> bool {

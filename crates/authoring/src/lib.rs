@@ -10,6 +10,7 @@ mod init;
 mod inspector;
 mod learn;
 mod lint;
+mod prune;
 mod record;
 mod report;
 mod sample;

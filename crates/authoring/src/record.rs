@@ -8,9 +8,12 @@ use skillcell_contract::{Mask, Protocol, Result};
 
 use crate::cases::{self, Case, FIXTURES, TestFolder};
 use crate::expect::{Expect, common_part};
+use crate::prune::prune;
 use crate::report::{Check, Layer, Verdict};
-use crate::suite::{Suite, changed};
-use crate::tape::{Exchange, Recording, mask_credentials};
+use crate::scratch::{Files, is_outside};
+use crate::sources::is_secret_name;
+use crate::suite::{Suite, calls_others, changed, let_clock_move};
+use crate::tape::{Exchange, MIN_CREDENTIAL_BYTES, Recording, STAND_IN, mask_credentials};
 use crate::tester::Seen;
 use crate::{invalid, write_file, yaml};
 
@@ -97,6 +100,7 @@ impl Suite<'_> {
 
     /// Nothing is written unless a replay ends as the real call did.
     pub fn record_new(&mut self, sample: &Case, folder: &TestFolder) -> Result<()> {
+        refuse_credentials(sample)?;
         let (root, place) = (self.root()?, cases::place(&self.contract));
         let wanted = Some(cases::slug(&sample.name)).filter(|slug| !slug.is_empty()).unwrap_or_else(|| "sample".into());
         let is_free = |stem: &String| {
@@ -107,14 +111,10 @@ impl Suite<'_> {
             .chain((2..).map(|number| format!("{wanted}-{number}")))
             .find(is_free)
             .unwrap_or(wanted);
-        let new_files = sample
-            .given
-            .files
-            .entries
-            .iter()
-            .filter(|(name, contents)| folder.fixtures.entries.get(*name) != Some(contents));
-        let new_files: Vec<_> = new_files.collect();
-        if let Some((name, _)) = new_files.iter().find(|(name, _)| folder.fixtures.entries.contains_key(*name)) {
+        let new_files = sample.given.files.entries.iter();
+        let new_files = new_files.filter(|(name, contents)| folder.fixtures.entries.get(*name) != Some(contents));
+        let new_files = Vec::from_iter(new_files.map(|(name, _)| name.clone()));
+        if let Some(name) = new_files.iter().find(|name| folder.fixtures.entries.contains_key(*name)) {
             let message = format!("{} differs from the one in {}", name.display(), place.join(FIXTURES).display());
             return Err(invalid(message).with_hint("Other cases may need that one. Give this one another name."));
         }
@@ -131,18 +131,17 @@ impl Suite<'_> {
             if real.seen.meta.has_run { crate::fuzz::is_defect(&self.contract, error) } else { !is_refusal }
         });
         let violation = real.seen.meta.violations.first().map(|_| "the call had a violation".to_owned());
-        if let Some(why) = real.gap.clone().or(violation).or(crash.map(|error| format!("the call failed with {error}")))
-        {
+        let failure = crash.map(|error| format!("the call failed with {error}")).or_else(|| real.seen.hidden_failure());
+        if let Some(why) = real.gap.clone().or(violation).or(failure) {
             self.refuse(&case, why, &real.seen);
             return Ok(());
         }
+        let_clock_move([&real.seen]);
         let (case, replay) = self.replay(case)?;
         let mut varying = Vec::new();
         let expect = self.expectation(&real, &replay, &mut varying);
-        let mismatch = serde_json::from_value::<Expect>(expect.clone().into())
-            .ok()
-            .and_then(|expect| self.judge(Layer::Case, &case.name, &expect, &replay.seen));
-        if let Some(mismatch) = mismatch {
+        let case = Case { expect: serde_json::from_value::<Expect>(expect.clone().into()).unwrap_or_default(), ..case };
+        if let Some(mismatch) = self.judge(Layer::Case, &case.name, &case.expect, &replay.seen, false) {
             self.refuse(&case, format!("its replay went otherwise: {}", mismatch.message), &replay.seen);
             return Ok(());
         }
@@ -152,8 +151,9 @@ impl Suite<'_> {
             return Ok(());
         }
 
-        for (name, contents) in &new_files {
-            let is_empty = || !sample.given.files.entries.keys().any(|other| other.parent() == Some(name));
+        let needed = self.needed_files(&case, &new_files, &real, &replay)?;
+        for (name, contents) in needed.entries.iter().filter(|(name, _)| new_files.binary_search(name).is_ok()) {
+            let is_empty = || !needed.entries.keys().any(|other| other.parent() == Some(name));
             match contents {
                 Some(contents) => self.write(&place.join(FIXTURES).join(name), contents)?,
                 // Neither git nor a package keeps an empty folder.
@@ -178,6 +178,27 @@ impl Suite<'_> {
         Ok(())
     }
 
+    fn needed_files(&self, case: &Case, new_files: &[PathBuf], real: &Take, replay: &Take) -> Result<Files> {
+        let mut writes = self.contract.sandbox.allowed_write_paths.iter().chain(&self.tester.user.grants.write);
+        // Each trial would have that effect again.
+        if calls_others(&self.contract) || writes.any(|path| is_outside(path)) {
+            return Ok(case.given.files.clone());
+        }
+        let end = |take: &Take| take.seen.outcome.as_ref().map(Value::to_string).map_err(ToString::to_string);
+        prune(case.given.files.clone(), new_files, |files| {
+            let mut case = case.clone();
+            case.given.files = files.clone();
+            let trial = self.take(&case, false)?;
+            let writes_alike = replay.written.iter().all(|(name, contents)| {
+                real.written.get(name) != Some(contents) || trial.written.get(name) == Some(contents)
+            });
+            Ok(writes_alike
+                && (end(real) != end(replay) || end(&trial) == end(replay))
+                && trial.seen.meta.violations.is_empty()
+                && self.judge(Layer::Case, &case.name, &case.expect, &trial.seen, false).is_none())
+        })
+    }
+
     /// A body that differs each time, by a nonce or a date, cannot be compared.
     fn replay(&self, mut case: Case) -> Result<(Case, Take)> {
         let replay = self.take(&case, false)?;
@@ -196,7 +217,10 @@ impl Suite<'_> {
         match (&real.seen.outcome, &replay.seen.outcome) {
             (Err(error), _) => drop(expect.insert("error".into(), error.code.as_str().into())),
             (Ok(result), other) => {
-                let mut output = other.as_ref().ok().and_then(|other| common_part(result, other, "output", varying));
+                // What has a stand-in in it is something else under `--live`.
+                let mut other = other.as_ref().ok().cloned();
+                other.iter_mut().for_each(|other| Mask::replacing([(STAND_IN.to_owned(), String::new())]).value(other));
+                let mut output = other.and_then(|other| common_part(result, &other, "output", varying));
                 if let (Protocol::Command { json_output: false, .. }, Some(Value::Object(members))) =
                     (&self.contract.protocol, &mut output)
                 {
@@ -225,4 +249,20 @@ impl Suite<'_> {
         expect.extend(Some(files).filter(is_small).map(|files| ("files".to_owned(), files.into())));
         expect
     }
+}
+
+/// A case's input and variables are saved as they are.
+pub(crate) fn refuse_credentials(Case { input, given, .. }: &Case) -> Result<()> {
+    let is_real = |(name, value): &(&String, &str)| {
+        is_secret_name(name) && value.len() >= MIN_CREDENTIAL_BYTES && !value.starts_with("mock")
+    };
+    let refuse = |name: &String, hint: String| {
+        Err(invalid(format!("`{name}` looks like a credential, and the sample is saved with the skill"))
+            .with_hint(hint))
+    };
+    if let Some((name, _)) = given.env.iter().map(|(name, value)| (name, value.as_str())).find(is_real) {
+        return refuse(name, format!("Leave it out to get a mock, or export it and add `--allow-secret {name}`."));
+    }
+    let mut fields = input.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name, value.as_str()?)));
+    fields.find(is_real).map_or(Ok(()), |(name, _)| refuse(name, "Make up a value that starts with `mock`.".into()))
 }

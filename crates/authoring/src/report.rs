@@ -129,6 +129,13 @@ impl Report {
         Self { format: 1, skill: skill.to_owned(), version, ..Self::default() }
     }
 
+    /// Of a run that could not be finished.
+    pub fn aborted(skill: &str, error: skillcell_contract::Error) -> Self {
+        let mut report = Self::new(skill, None);
+        report.add(Check::failed(Layer::Case, "the test run", error));
+        report
+    }
+
     pub(crate) fn add(&mut self, check: Check) {
         self.verdict = self.verdict.max(check.verdict);
         self.checks.insert(self.checks.partition_point(|earlier| earlier.layer <= check.layer), check);

@@ -205,10 +205,13 @@ impl Suite<'_> {
                 Step::Invoke(input, expect) => {
                     let is_disturbed =
                         !setting.tape.state().chaos.is_empty() || setting.skill.memory_mb != declared_memory;
+                    let faults = setting.tape.state().disturbed;
                     let seen = self.tester.measure(&setting, input)?;
+                    let met_fault =
+                        setting.tape.state().disturbed > faults || setting.skill.memory_mb != declared_memory;
                     time += seen.duration_ms;
                     self.watch(&format!("{name}, step {number}"), &seen, !is_disturbed);
-                    if let Some(failure) = self.judge(Layer::Scenario, name, expect, &seen) {
+                    if let Some(failure) = self.judge(Layer::Scenario, name, expect, &seen, met_fault) {
                         check = Check { message: format!("step {number}: {}", failure.message), ..failure };
                         break;
                     }

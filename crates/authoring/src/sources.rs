@@ -15,9 +15,9 @@ const NOT_ITS_OWN: [&str; 8] =
     ["node_modules", "site-packages", "venv", "target", "vendor", "__pycache__", "test", "tests"];
 const EXTENSIONS: [&str; 16] =
     ["py", "js", "cjs", "mjs", "ts", "cts", "mts", "tsx", "sh", "bash", "rs", "c", "go", "rb", "pl", "awk"];
-/// Set by the cell or by a shell.
+/// Set by the cell, a shell or awk.
 const PROVIDED: &str = "HOME USER LOGNAME PATH PWD TMPDIR LANG SKILL_DIR SKILL_ENV PYTHONDONTWRITEBYTECODE OLDPWD IFS OPTARG OPTIND \
-    RANDOM SRANDOM LINENO SECONDS REPLY PPID UID EUID HOSTNAME OSTYPE FUNCNAME PIPESTATUS SHLVL MAPFILE EPOCHSECONDS EPOCHREALTIME BASHPID BASH SHELL";
+    RANDOM SRANDOM LINENO SECONDS REPLY PPID UID EUID HOSTNAME OSTYPE FUNCNAME PIPESTATUS SHLVL MAPFILE EPOCHSECONDS EPOCHREALTIME BASHPID BASH SHELL NF NR";
 
 pub(crate) fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the program's own patterns are valid")
@@ -28,7 +28,8 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(r"(?:{call}|process\.env\??\.([A-Z_][A-Z0-9_]*))(\s*=[^=])?"))
 });
 static UNPACKED: LazyLock<Regex> = LazyLock::new(|| regex(r"\{([^{}]*)\}\s*=\s*process\.env(?:[^.\[]|$)"));
-static SHELL_VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r#"'[^'"]*'|\\.|\$\{?([A-Z_][A-Z0-9_]*)([a-z])?"#));
+static SHELL_VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"\s'[^']*'|'[^'"]*'|\\.|\$\{?([A-Z_][A-Z0-9_]*)([a-z])?"#));
 
 pub(crate) struct Source {
     /// From the skill's folder.
@@ -41,7 +42,7 @@ pub(crate) struct Sources(pub Vec<Source>);
 
 /// Whether a variable, header or member of this name is likely to hold a credential.
 pub(crate) fn is_secret_name(name: &str) -> bool {
-    let name = name.to_lowercase().replace(['_', '-'], "");
+    let (is_key, name) = (name.ends_with("_KEY"), name.to_lowercase().replace(['_', '-'], ""));
     let endings = [
         "token",
         "secret",
@@ -54,7 +55,7 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         "credentials",
         "jwt",
     ];
-    endings.iter().any(|ending| name.ends_with(ending))
+    is_key || endings.iter().any(|ending| name.ends_with(ending))
 }
 
 /// Whether `word` is in `text`, other than as part of a longer name.
@@ -167,6 +168,9 @@ impl Sources {
                 word.strip_prefix(name).is_some_and(|rest| rest.starts_with('=') && !reads || rest.is_empty() && binds)
             })
         };
-        self.0.iter().filter(|source| source.is_shell).any(|source| source.lines().any(|(_, line)| sets(line)))
+        self.0
+            .iter()
+            .filter(|source| source.is_shell)
+            .any(|source| source.lines().any(|(_, line)| line.split([';', '&', '|']).any(sets)))
     }
 }

@@ -1,12 +1,15 @@
 //! A test run, layer by layer.
 
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use skillcell_contract::{Contract, DataFile, ErrorCode, Result};
 
 use crate::cases::{self, Case, Given, TestFolder};
 use crate::expect::{Expect, difference};
+use crate::fuzz::is_defect;
 use crate::report::{Check, Layer, Report, Usage, Verdict};
+use crate::sources::regex;
 use crate::tester::Seen;
 use crate::{Fuzzing, Sample, Tester, brief, counted, scenarios};
 
@@ -126,7 +129,7 @@ impl<'a> Suite<'a> {
         };
         let (seen, unplayed) = run()?;
         self.watch(&case.name, &seen, true);
-        let check = self.judge(Layer::Case, &case.name, &case.expect, &seen).unwrap_or_else(|| {
+        let check = self.judge(Layer::Case, &case.name, &case.expect, &seen, false).unwrap_or_else(|| {
             match (&seen.outcome, unplayed.first()) {
                 (Ok(result), _) if is_sample => {
                     Check::new(Verdict::Pass, Layer::Case, &case.name, format!("result: {}", brief(result)))
@@ -143,6 +146,7 @@ impl<'a> Suite<'a> {
         });
         self.report.add(Check { duration_ms: Some(seen.duration_ms), ..check });
         if seen.outcome.is_ok() && self.is_pure() {
+            let_clock_move([&seen]);
             changed(&case.name, &seen, &run()?.0).into_iter().for_each(|check| self.report.add(check));
         }
         Ok(())
@@ -157,13 +161,27 @@ impl<'a> Suite<'a> {
             && !grants.reach_network()
     }
 
-    /// `None` if the call went as expected.
-    pub fn judge(&self, layer: Layer, name: &str, expect: &Expect, seen: &Seen) -> Option<Check> {
+    /// `None` if the call went as expected. Only an injected fault excuses a crash that the case does not name.
+    pub fn judge(&self, layer: Layer, name: &str, expect: &Expect, seen: &Seen, met_fault: bool) -> Option<Check> {
         let failure =
             |message: String| Check { log: seen.log.clone(), ..Check::new(Verdict::Fail, layer, name, message) };
         if let Some(request) = seen.missed.first() {
             let hint = "Record it with `--record`, answer it under `http`, or reach the real host with `--live`.";
             return Some(failure(format!("there is no recording of {request}")).with_hint(hint));
+        }
+        match (seen.hidden_failure(), &seen.outcome) {
+            (None, _) if expect.fallback => {
+                return Some(failure("expected the fallback, but it did not answer".into()));
+            }
+            _ if met_fault || expect.fallback => {}
+            (Some(hidden), _) => {
+                return Some(failure(hidden).with_hint("If it should, add `fallback: true` to `expect`."));
+            }
+            (_, Err(error)) if expect.takes_any_error() && seen.meta.has_run && is_defect(&self.contract, error) => {
+                let message = format!("expected an error, but the skill crashed: {error}");
+                return Some(failure(message).with_hint("If it should, name the code under `expect.error`."));
+            }
+            _ => {}
         }
         let hint = seen.outcome.as_ref().err().and_then(|error| error.hint.clone());
         expect.mismatch(&seen.outcome, &self.tester.scratch).map(|message| Check { hint, ..failure(message) })
@@ -223,6 +241,15 @@ impl<'a> Suite<'a> {
 /// Its own manifest then does not tell all that a call may do.
 pub(crate) fn calls_others(contract: &Contract) -> bool {
     contract.workflow().is_some() || !contract.calls.is_empty()
+}
+
+/// Waits a second if a result may hold the time, which two calls in a row would both read alike.
+pub(crate) fn let_clock_move<'s>(seen: impl IntoIterator<Item = &'s Seen>) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let time = regex(&format!("{}|{}|[0-9]:[0-5][0-9]:[0-5][0-9]", now / 100, now.saturating_sub(100) / 100));
+    if seen.into_iter().flat_map(|seen| &seen.outcome).any(|result| time.is_match(&result.to_string())) {
+        std::thread::sleep(Duration::from_secs(1));
+    }
 }
 
 /// A failure if two calls with one input did not end alike.

@@ -58,6 +58,13 @@ pub(crate) struct Seen {
     pub missed: Vec<String>,
 }
 
+impl Seen {
+    pub fn hidden_failure(&self) -> Option<String> {
+        let cause = self.meta.fallback.as_ref()?.cause.as_str();
+        Some(format!("the skill failed with {cause}, and its fallback answered"))
+    }
+}
+
 impl<'a> Tester<'a> {
     /// `user` gives the caller, the grants, the time limit, and who approves what could have a real effect.
     pub fn new(harness: &'a Harness, load: &'a Load<'a>, user: &'a Call<'a>, is_live: bool) -> Result<Self> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use skillcell_authoring::{Fuzzing, Load, Plan, Proposal, Sample, Tester, Verdict};
+use skillcell_authoring::{Fuzzing, Load, Plan, Proposal, Report, Sample, Tester, Verdict};
 use skillcell_contract::{Contract, Error, ErrorCode, Result, text};
 use skillcell_harness::{Call, Cancel, Harness, Need};
 
@@ -103,7 +103,13 @@ pub fn main(harness: &Harness, arguments: &TestArguments) -> ExitCode {
             }
         })
     });
-    finished.unwrap_or_else(|error| output::fail(&with_command_hint(error), arguments.json))
+    finished.map_err(with_command_hint).unwrap_or_else(|error| {
+        // Or else a CI server would show the last run's.
+        if let Some(file) = &arguments.junit {
+            let _ = write_report(file, &Report::aborted(&arguments.skill, error.clone()).junit());
+        }
+        output::fail(&error, arguments.json)
+    })
 }
 
 fn test(tester: &Tester<'_>, sample: Option<Sample>, arguments: &TestArguments) -> Result<ExitCode> {
@@ -153,7 +159,7 @@ pub fn offer(proposal: &Proposal, yes: bool, as_json: bool, cancel: Option<&Canc
     is_accepted.then(|| proposal.accept()).transpose().map(|_| is_accepted)
 }
 
-/// Offline, with the report on standard error if anything failed.
+/// Offline, with the report on standard error unless all passed.
 pub fn before_publishing(harness: &Harness, load: &Load<'_>, yes: bool) -> Result<()> {
     if load()?.is_only_instructions() {
         return Ok(());
@@ -163,10 +169,12 @@ pub fn before_publishing(harness: &Harness, load: &Load<'_>, yes: bool) -> Resul
     let approve = |skill: &str, needs: &[Need]| Ok(yes || prompt::ask(skill, needs, "Allow its tests that?", &never)?);
     let call = Call { approve: &approve, ..Call::new(&caller) };
     let report = Tester::new(harness, load, &call, false)?.test("the skill", &Plan::default())?;
+    if report.verdict > Verdict::Pass {
+        output::tell(&report.text());
+    }
     if report.verdict < Verdict::Fail {
         return Ok(());
     }
-    output::tell(&report.text());
     let message =
         format!("{} was not published, because {} of its tests failed", report.skill, report.count(Verdict::Fail));
     Err(Error::new(ErrorCode::InvalidInput, message)

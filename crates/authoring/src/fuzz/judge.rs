@@ -11,8 +11,10 @@ use crate::report::{Check, Layer, Verdict};
 use crate::tester::Seen;
 
 /// The codes that Node puts on its own exceptions, which a handler's reply keeps.
-const NODE_CODES: [&str; 5] =
-    ["ERR_INVALID_ARG", "ERR_INVALID_URL", "ERR_OUT_OF_RANGE", "ERR_BUFFER_", "ERR_STRING_TOO_LONG"];
+const NODE_CODES: &str = "ERR_ASSERTION ERR_BUFFER_ ERR_CRYPTO_ ERR_ENCODING_ ERR_FS_ ERR_INVALID_ARG ERR_INVALID_CHAR \
+    ERR_INVALID_URL ERR_MISSING_ARGS ERR_MODULE_NOT_FOUND ERR_OSSL_ ERR_OUT_OF_RANGE ERR_STREAM_ ERR_STRING_TOO_LONG \
+    ERR_UNESCAPED_CHARACTERS ERR_UNKNOWN_ENCODING MODULE_NOT_FOUND";
+pub(super) const OFFLINE: &str = "a failed request breaks the skill";
 static STACK_TRACE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"Traceback \(most recent call last\)|\n    at |panicked at|: line [0-9]+: ").expect("it is valid")
 });
@@ -43,7 +45,7 @@ pub(crate) fn is_defect(contract: &Contract, error: &Error) -> bool {
         (ErrorCode::Custom(code), _) if is_node_handler => {
             let is_errno =
                 code.starts_with('E') && !code.contains('_') && error.message.starts_with(&format!("{code}: "));
-            is_errno || NODE_CODES.iter().any(|start| code.starts_with(start))
+            is_errno || NODE_CODES.split_whitespace().any(|start| code.starts_with(start))
         }
         _ => false,
     }
@@ -101,12 +103,12 @@ impl Fuzzer<'_, '_> {
                 _ => None,
             };
         }
-        if let Some(request) = seen.missed.first() {
+        if let Some(request) = seen.missed.first().filter(|_| !self.survives_offline) {
             let message = format!("{request} was answered with 503, and the call ended in {error}");
             return flaw(
-                "offline",
+                OFFLINE,
                 Verdict::Warn,
-                "a failed request breaks the skill",
+                OFFLINE,
                 message,
                 "Catch the failure, and report an error with a code.",
             );

@@ -27,7 +27,7 @@ use crate::tester::{Seen, Setting};
 use crate::{brief, counted};
 use constraints::Constraints;
 use generate::{Generator, Site, Style};
-use judge::Flaw;
+use judge::{Flaw, OFFLINE};
 
 /// For one input, before the schema is taken to be beyond the generator.
 const MAX_TRIES: usize = 100;
@@ -50,6 +50,8 @@ struct Fuzzer<'s, 'a> {
     /// Where the writes start that the skill declares but is not given here.
     withheld: Vec<std::path::PathBuf>,
     may_write: bool,
+    /// Whether some input has coped with a 503, so that it does not explain another's crash.
+    survives_offline: bool,
     /// What has been reported already.
     kinds: HashSet<String>,
     failures: usize,
@@ -100,6 +102,7 @@ impl Suite<'_> {
             totals: Fuzzed { seed: *seed, ..Fuzzed::default() },
             kinds: HashSet::new(),
             failures: 0,
+            survives_offline: false,
             suite: self,
             setting,
             given,
@@ -125,6 +128,12 @@ impl Suite<'_> {
             let Some((input, sites)) = made else { break };
             fuzzer.try_invalid(&input, &sites, &mut constraints, &mut generator)?;
             last_refusal = fuzzer.try_valid(&input)?.or(last_refusal);
+        }
+        let excused = fuzzer.suite.report.checks.iter().position(|check| check.name == OFFLINE);
+        if let Some(input) =
+            excused.filter(|_| fuzzer.survives_offline).and_then(|at| fuzzer.suite.report.checks.remove(at).input)
+        {
+            fuzzer.try_valid(&input)?;
         }
         (fuzzer.totals.constraints, fuzzer.totals.unexercised) = (constraints.count(), constraints.unexercised());
         fuzzer.finish(last_refusal);
@@ -211,7 +220,10 @@ impl Fuzzer<'_, '_> {
         {
             self.report_once("changed".into(), || Check { input: Some(input.clone()), ..check });
         }
-        let Some(Flaw { kind, check }) = self.flaw(&seen) else { return Ok(None) };
+        let Some(Flaw { kind, check }) = self.flaw(&seen) else {
+            self.survives_offline |= !seen.missed.is_empty();
+            return Ok(None);
+        };
         // Each of these takes the whole time limit.
         let is_slow = seen.outcome.as_ref().is_err_and(|error| error.code == ErrorCode::Timeout);
         if self.kinds.contains(&kind) {

@@ -14,6 +14,7 @@ use super::arguments::Signature;
 use super::{Created, Draft, MANIFEST, MODELINE};
 use crate::cases::{Case, TestFolder};
 use crate::learn::{Lesson, Proposal, add_to, input_schema, output_schema};
+use crate::record::refuse_credentials;
 use crate::scratch::Files;
 use crate::sources::{Sources, has_word};
 use crate::suite::Suite;
@@ -44,6 +45,7 @@ pub fn wrap(harness: &Harness, user: &Call<'_>, folder: &Path, script: &Script) 
     let contract = load()?;
     let mut cases =
         [tester.gather(&contract, &Sample { name: None, input, env: script.env.clone() }, &Files::default())?];
+    refuse_credentials(&cases[0])?;
     cases[0].given.files.shadowed = tester.shadowed()?;
     let mut lesson = tester.study(&contract, &mut cases)?;
     let result = lesson.ends[0].outcome.clone().map_err(|error| sample_failed(error, &lesson))?;
@@ -181,7 +183,14 @@ fn sample_failed(error: Error, lesson: &Lesson) -> Error {
         _ => Vec::new(),
     };
     if wanted.is_empty() {
-        let hint = "A script gets no variables but those of `--env NAME=VALUE`, and no standard input but the JSON of `--input`.";
+        let hint = match error.message.contains("{skill}/") && error.message.to_lowercase().contains("no such file") {
+            true => {
+                "Only code is copied. Have the script take that file as an argument, or write the manifest beside it."
+            }
+            false => {
+                "A script gets no variables but those of `--env NAME=VALUE`, and no standard input but the JSON of `--input`."
+            }
+        };
         return Error {
             message: format!("nothing was created, since the sample failed: {}", error.message),
             hint: error.hint.or(Some(hint.into())),

@@ -10,6 +10,7 @@ use crate::Tester;
 use crate::cases::Case;
 use crate::scratch::is_outside;
 use crate::sources::{Sources, is_secret_name};
+use crate::suite::let_clock_move;
 use crate::tester::Seen;
 
 /// A script that stops at its first denial shows one need in each.
@@ -82,6 +83,7 @@ impl Tester<'_> {
             );
         }
 
+        let_clock_move(&lesson.ends);
         let mut again = Print::new();
         self.round(&lesson, cases, &mut again)?;
         lesson.varies = print.iter().zip(&again).any(|(first, second)| first.0.is_ok() && first.0 != second.0);
@@ -142,7 +144,7 @@ impl Tester<'_> {
             .chain(given)
             .filter(|name| !is_known(name) && Secret::check_name(name).is_ok())
         {
-            let is_secret = is_secret_name(&name) || name.ends_with("_KEY");
+            let is_secret = is_secret_name(&name);
             let permission = if is_secret { Permission::Secret(name) } else { Permission::Env(name) };
             lesson.untried.extend((is_secret && self.reaches_out()).then(|| permission.clone()));
             lesson.added.insert(permission);

@@ -67,7 +67,7 @@ pub(super) static UNUSED_PERMISSION: Rule = Rule {
 };
 pub(super) static ERROR_CODE_NAME: Rule = Rule {
     name: "error-code-name",
-    level: Level::Error,
+    level: Level::Warn,
     finds: "An error code is not UPPER_SNAKE, so callers get EXECUTION_FAILED instead",
     fix: "Write it in capitals, digits and `_`, as in `NOT_FOUND`.",
 };

@@ -10,7 +10,7 @@ use skillcell_egress::{Answer, Tap, TappedRequest, TappedResponse};
 use skillcell_harness::plumbing::lock;
 
 pub(crate) use exchange::{Exchange, Recording};
-pub(crate) use scrub::mask_credentials;
+pub(crate) use scrub::{MIN_CREDENTIAL_BYTES, STAND_IN, mask_credentials};
 
 /// Of all that one call records.
 const MAX_RECORDED_BYTES: usize = 32 << 20;

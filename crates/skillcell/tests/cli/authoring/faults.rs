@@ -115,6 +115,26 @@ faults! {
         keys: "«|sideEffects: [random]»", code: "reply({'id': os.urandom(8).hex()})", case: "input: {}",
         verdict: "FAIL sandbox", says: &["declares no side effects, but the same input gave another result: output/id"],
     }
+    a_result_that_holds_the_time {
+        keys: "«|sideEffects: [clock]»", code: "import time\nreply(int(time.time()))", case: "input: {}",
+        verdict: "FAIL sandbox", says: &["the same input gave another result"],
+    }
+    a_crash_behind_a_fallback {
+        keys: "fallback: {result: 1}", code: "reply(1 / 0)", case: "expect: {output: 1«|, fallback: true»}",
+        verdict: "FAIL case", says: &["failed with EXECUTION_FAILED, and its fallback answered"],
+    }
+    a_crash_in_place_of_any_error {
+        code: "«def|print(json.dumps({'error': {'code': 'NOT_FOUND'}}))»", case: "expect: {status: error}",
+        verdict: "FAIL case", says: &["the skill crashed", "SyntaxError"],
+    }
+    a_result_in_place_of_null {
+        code: "reply(«1|None»)", case: "expect: {output: null}", verdict: "FAIL case", says: &["expected null, but got 1"],
+    }
+    a_crash_after_a_failed_request_that_was_caught {
+        keys: "sandbox: {allowedNetwork: [api.test]}\ninputSchema: {type: object, properties: {text: {type: string, maxLength: 4}}, required: [text], additionalProperties: false}",
+        code: "import http.client\nsite = http.client.HTTPConnection('api.test')\nsite.request('GET', '/')\nsite.getresponse()\nreply(input['text'][«0|:1»])",
+        flags: "--fuzz-input --cases 5", verdict: "FAIL fuzz", says: &["IndexError"],
+    }
     memory_close_to_its_limit {
         keys: "memoryMb: «64|256»", code: "import time\nheld = b'x' * (50 << 20)\ntime.sleep(0.4)\nreply(1)", case: "input: {}",
         verdict: "WARN sandbox", says: &["close to `memoryMb`", "of its 64 MiB"],

@@ -93,6 +93,7 @@ fn each_fault_of_the_code_is_found_alone() {
         ("", "index.ts", "\nconst { REGION: region } = process.env;", variable),
         ("", "main.sh", "\nREGION=${REGION:-eu}", variable),
         ("", "main.sh", "COUNT=1\nfor NAME in a; do echo \"$COUNT $NAME $1 $PWD \\$PRICE\" '$NF'; done", ""),
+        ("", "main.sh", "OUT=$(pwd); echo '{ if ($ONE == \"x\") }' > \"$OUT\"", ""),
         ("", "main.py", "\nprint({'error': {'code': 'notFound'}})", "error-code-name 2: `notFound` is not UPPER_SNAKE"),
         ("", "index.js", "const error = new Error();\nerror.code = 'not-found';", "error-code-name 2: `not-found`"),
         (

@@ -8,7 +8,8 @@ const KEY: &str = "real key/0123456789";
 fn a_recording_has_no_secret_and_replays_with_the_hosts_gone() {
     let world = World::new();
     let internet = world.internet();
-    world.write("internet/login", r#"{"access_token": "handed-out-0123456789"}"#);
+    let login = r#"{"access_token": "handed-out-0123456789", "next": "/?a=1&id_token=url-0123456789", "xml": "<SessionToken>xml-0123456789</SessionToken>"}"#;
+    world.write("internet/login", login);
     let keys =
         "sandbox: {allowedNetwork: ['localhost:{http}'], secrets: [KEY, {name: TOKEN, hosts: ['api.test:{https}']}]}";
     let code = "import urllib.parse
@@ -38,7 +39,7 @@ reply([echo['headers']['authorization'], echo['query'], echo['body'], size])";
     );
     let stored = world.read("skill/test/recordings/sample.json") + &world.read("skill/test/sample.yaml");
     assert!(!stored.contains("0123456789") && !stored.contains("placeholder"), "{stored}");
-    ["Bearer [secret TOKEN]", "key=[secret KEY]", "session=masked-credential-1"]
+    ["Bearer [secret TOKEN]", "key=[secret KEY]", "session=masked-credential-"]
         .iter()
         .for_each(|part| assert_has(&stored, part));
 
@@ -120,4 +121,24 @@ fn recording_keeps_to_the_rules_of_a_real_call() {
     let request = internet.seen("request").remove(0);
     assert_eq!((&request["server"], &request["path"]), (&json!("proxy"), &json!("http://far.test/echo")));
     assert_has(&request["headers"]["authorization"], "skillcell-placeholder");
+}
+
+#[test]
+fn only_the_files_that_a_call_needs_are_kept_and_no_credential() {
+    let world = World::new();
+    world.python("sandbox: {allowedReadPaths: [.], env: [API_TOKEN]}", "reply(read('data/a.txt'))");
+    ["data/a.txt", "data/b.txt", "private/pay.csv", ".git/config"].iter().for_each(|name| {
+        world.write(&format!("work/{name}"), "text");
+    });
+    let record = |flags: &str| world.line(&format!("test ../skill --record --junit ../junit.xml {flags}"));
+    record("--input {} --env API_TOKEN=0123456789").says(2, &["`API_TOKEN` looks like a credential"]);
+    assert_has(world.read("junit.xml"), r#"failures="1""#);
+    record(r#"--input '{"password": "0123456789"}'"#).says(2, &["`password` looks like a credential"]);
+    assert!(!world.has("skill/test"));
+
+    let printed = record(r#"--input '{"password": "mock-0123456789"}'"#).says(0, &[]);
+    let written = Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("wrote ")));
+    assert_eq!(written, ["test/workspace/data/a.txt", "test/sample.yaml"]);
+    world.write("skill/test/more/wrong.yaml", "expect: {output: other}");
+    world.line("test ../skill").says(1, &["PASS  case      sample", "FAIL  case      wrong"]);
 }
