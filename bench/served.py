@@ -163,7 +163,7 @@ def first_list(stage: Stage, effort: Effort) -> Iterator[Row]:
             check(expected - {tool["name"] for tool in tools}, set())
             return elapsed, processes.tree_mebibytes(server.process.pid)
 
-    sides = [(our_stdio(stage), names), (peer("one_tool.mjs"), {"echo"})]
+    sides = [([*our_stdio(stage), "--max-tools", "1000"], names), (peer("one_tool.mjs"), {"echo"})]
     samples = [[measure(*side) for side in sides] for _ in range(max(3, effort.rounds // 20))]
     for index, (what, unit, target) in enumerate([("time", "ms", 10), ("memory", "MiB", 3)]):
         figures = [statistics.median(sample[side][index] for sample in samples) for side in (0, 1)]

@@ -241,6 +241,7 @@ impl Gateway {
         let mut reply = self.harness.call(&skill, input, &call);
         self.present(caller, &mut reply);
         self.files.store_outputs(caller, writes.into_inner(), &mut reply);
+        reply.meta.spent = caller.is_forwarded && reply.meta.is_spent;
         reply
     }
 

@@ -46,10 +46,7 @@ impl<'a> Course<'a> {
         let allowed = limits.deadline(&skill.name, call.caller).map(|time| Instant::now() + time);
         self.deadline = self.deadline.into_iter().chain(allowed).min();
 
-        let has_effects = || {
-            let granted = self.harness.grants.current(skill).ok();
-            granted.is_none_or(|granted| crate::attempt::has_effects(&skill.side_effects, &granted.with(&call.grants)))
-        };
+        let has_effects = || self.may_have_effects(skill, 0);
         let turn = call.idempotency_key.map(|key| server.claim(key, skill, &input, call, self.deadline, has_effects));
         let claim = match turn.transpose()? {
             Some(Turn::Again(first)) => {

@@ -94,6 +94,21 @@ impl Course<'_> {
         }
     }
 
+    /// For a call whose end may never be heard of. What the skills that it calls do is not known beforehand.
+    pub fn may_have_effects(&self, skill: &Skill, depth: usize) -> bool {
+        let by_fallback = || match &skill.fallback {
+            Some(Fallback::Skill(name)) if depth < MAX_FALLBACKS => {
+                self.harness.find_named(skill, name, self.call).is_ok_and(|it| self.may_have_effects(&it, depth + 1))
+            }
+            _ => false,
+        };
+        let granted = self.harness.grants.current(skill).ok();
+        granted.is_none_or(|it| crate::attempt::has_effects(&skill.side_effects, &it.with(&self.call.grants)))
+            || skill.workflow().is_some()
+            || !skill.calls.is_empty()
+            || by_fallback()
+    }
+
     fn find_fallback(&self, skill: &Contract, name: &str) -> Result<Skill> {
         let other = self.harness.find_named(skill, name, self.call)?;
         let refuse = |message: &str| Err(Error::new(ErrorCode::InvalidManifest, message));

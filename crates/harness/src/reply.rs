@@ -67,6 +67,9 @@ pub struct Meta {
     /// Whether it may have changed something, and did not say that it can be repeated.
     #[serde(skip)]
     pub is_spent: bool,
+    /// The same, in a reply to another gateway.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub spent: bool,
     /// Those in the result that the call made or was granted.
     #[serde(skip)]
     pub files: Vec<NamedFile>,

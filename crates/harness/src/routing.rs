@@ -40,6 +40,7 @@ pub struct Carried {
     pub attempts: Option<u32>,
     pub fallback: Option<FallbackUsed>,
     pub changed: Option<Changes>,
+    pub spent: bool,
 }
 
 impl Course<'_> {
@@ -65,8 +66,7 @@ impl Course<'_> {
         granted: &Granted,
     ) -> Result<Value> {
         skill.input_schema.admit(&mut input.clone())?;
-        let has_effects = has_effects(&skill.side_effects, &granted.with(&self.call.grants));
-        if has_effects {
+        if has_effects(&skill.side_effects, &granted.with(&self.call.grants)) {
             self.record_start(skill)?;
         }
         let span = self.reply.meta.span.clone();
@@ -84,15 +84,14 @@ impl Course<'_> {
                 meta.violations.extend(theirs.violations);
                 meta.cost_used = add_costs(meta.cost_used.take(), theirs.cost_used);
                 (meta.attempts, meta.fallback, meta.changed) = (theirs.attempts, theirs.fallback, theirs.changed);
-                let has_run = |error: &Error| error.code.exit_status() == 2 || !meta.violations.is_empty();
-                self.is_spent |= has_effects && outcome.as_ref().err().is_none_or(|it| has_run(it) && !it.retryable);
+                self.is_spent |= theirs.spent;
                 outcome
             }
             Err(error) if error.code.exit_status() != 2 => Err(error),
             Err(error) => {
                 self.runs += 1;
                 routing.observe(skill, Some(&error));
-                self.is_spent |= has_effects && !error.retryable;
+                self.is_spent |= !error.retryable && self.may_have_effects(skill, 0);
                 Err(Error { retryable: !self.is_spent, ..error })
             }
         };

@@ -184,7 +184,7 @@ pub struct Permissions {
     with: Vec<String>,
 }
 
-/// [`parse`] acts on it, since it holds for the whole process.
+// `parse` acts on it, since it holds for the whole process.
 #[derive(Args)]
 pub struct IsolationFlag {
     /// Build cells at this level or not at all: `namespaces` or `landlock` [default: the first that works]

@@ -32,7 +32,7 @@ pub struct DeployArguments {
     /// Show the route table
     #[arg(long)]
     status: bool,
-    /// The gateway that runs this version
+    /// The gateway that runs this version, or `none` to bring it back
     #[arg(long, value_name = "URL", conflicts_with_all = ["promote", "rollback", "status"])]
     endpoint: Option<String>,
     /// How much more often than the other versions the canary may fail: `0.1` or `10%`. With 1 it stays [default: 0.1]

@@ -144,6 +144,9 @@ fn router(server: &Arc<Server>) -> Router {
 async fn readiness(State(server): Shared) -> Result<Response, Failure> {
     if server.gateway.is_draining() {
         Err(shutting_down().into())
+    } else if server.gateway.router.is_filling.load(std::sync::atomic::Ordering::Relaxed) {
+        let message = "the skills of the route table cannot be fetched yet";
+        Err(crate::util::busy(skillcell_contract::ErrorCode::ServiceUnavailable, message).into())
     } else {
         Ok(answer::ok(&json!({ "status": "ready" })))
     }

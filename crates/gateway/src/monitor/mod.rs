@@ -43,6 +43,7 @@ impl Outcome {
             Err(code) if code.exit_status() == 3 => Self::Denied,
             Err(SkillNotFound) if reply.meta.decisions.iter().any(Decision::is_denial) => Self::Denied,
             Err(InvalidInput | SkillNotFound | RateLimitExceeded | Cancelled) => Self::Rejected,
+            Err(ErrorCode::Custom(_)) if reply.outcome.as_ref().is_err_and(|error| !error.retryable) => Self::Rejected,
             Err(_) => Self::Failed,
         }
     }

@@ -13,7 +13,7 @@ use super::standing::{Health, is_fault};
 use super::table::are_compatible;
 use super::{Live, Routes, forward};
 use crate::gateway::find;
-use crate::util::lock;
+use crate::util::{busy, lock};
 use crate::{Caller, Gateway};
 
 /// The table as one call, and all that it leads to, sees it.
@@ -71,6 +71,10 @@ impl<'a> Routed<'a> {
         for live in routes.iter().filter(|live| !live.route.rolled_back && matches(&live.version)) {
             match self.load(&live.exact) {
                 Ok(skill) => usable.push((&**live, skill)),
+                Err(_) if live.route.weight > 0 && !self.catalogue.has(&live.skill, &live.version) => {
+                    let message = format!("{} is deployed, and is not served here yet", live.exact);
+                    refusal = Some(busy(ErrorCode::ServiceUnavailable, message));
+                }
                 Err(error) => refusal = Some(error),
             }
         }
@@ -126,8 +130,13 @@ impl Routing for Routed<'_> {
     }
 
     fn observe(&self, skill: &Skill, failure: Option<&Error>) {
-        let Some(live) = self.live(skill).filter(|_| failure.is_none_or(is_fault)) else { return };
-        if lock(&live.standing).count(failure.is_some(), &self.routes.settings, Instant::now()) {
+        let Some(live) = self.live(skill) else { return };
+        if let Some(error) = failure.filter(|error| !is_fault(error)) {
+            // A forgotten permission is a release's bug, if the other versions are not denied as often.
+            if error.code.exit_status() == 3 {
+                lock(&live.standing).trial.count(true);
+            }
+        } else if lock(&live.standing).count(failure.is_some(), &self.routes.settings, Instant::now()) {
             let code = failure.map_or("", |error| error.code.as_str());
             self.gateway.logs.note("warn", format!("the breaker of {} has opened, after {code}", live.exact));
         }

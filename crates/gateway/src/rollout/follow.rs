@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant, SystemTime};
 
-use skillcell_contract::{Error, Result, Stamp};
+use skillcell_contract::{Error, ErrorCode, Result, Stamp};
 
 use super::health::Checks;
 use super::source::{self, Stored};
@@ -55,6 +56,7 @@ impl Gateway {
         }
         let installer = install.map(|install| {
             // What is missing after this is reported, and tried again.
+            self.router.is_filling.store(true, Relaxed);
             self.install_missing(&install, &follower.stored.table);
             self.spawn_installer(install)
         });
@@ -66,19 +68,23 @@ impl Gateway {
     }
 
     fn install_missing(&self, install: &Install, table: &Table) {
-        let (catalogue, mut has_installed) = (self.catalogue(), false);
+        let (catalogue, mut has_installed, mut is_cut_off) = (self.catalogue(), false, false);
         for (name, versions) in &table.skills {
             for (version, route) in versions.iter().filter(|(it, route)| !route.rolled_back && !catalogue.has(name, it))
             {
                 match install(name, version, route) {
                     Ok(()) => has_installed = true,
-                    Err(error) => self.logs.note("warn", format!("cannot install {name}@{version}: {error}")),
+                    Err(error) => {
+                        is_cut_off |= route.weight > 0 && error.code == ErrorCode::ServiceUnavailable;
+                        self.logs.note("warn", format!("cannot install {name}@{version}: {error}"));
+                    }
                 }
             }
         }
         if has_installed {
             self.reload();
         }
+        self.router.is_filling.fetch_and(is_cut_off, Relaxed);
     }
 
     /// It takes a table only while it is idle.
@@ -150,6 +156,12 @@ impl Follower {
             && source::edition(redis)? != self.edition
         {
             match source::read(redis)? {
+                Some((_, stored)) if self.stored.predates(&stored) => source::change(redis, &self.stored, |stored| {
+                    if self.stored.predates(stored) {
+                        stored.restore(&self.stored);
+                    }
+                    Ok(())
+                })?,
                 Some((edition, stored)) => {
                     has_changed = stored.table != self.stored.table;
                     (self.edition, self.stored) = (Some(edition), stored);
@@ -183,16 +195,14 @@ impl Follower {
         let mut has_changed = old.settings != new.settings;
         for (name, versions) in &table.skills {
             let (before, obstacle) = (old.skills.get(name), self.obstacle(name, versions));
-            let is_usable = || versions.keys().any(|version| gateway.catalogue().has(name, version));
             let routing = match before {
-                Some(before) if obstacle.is_some() || before.written == *versions => Some(Arc::clone(before)),
-                _ if is_usable() => {
+                Some(before) if obstacle.is_some() || before.written == *versions => Arc::clone(before),
+                _ => {
                     has_changed = true;
-                    Some(Arc::new(Routing::after(before.map(Arc::as_ref), name, versions)))
+                    Arc::new(Routing::after(before.map(Arc::as_ref), name, versions))
                 }
-                _ => None,
             };
-            new.skills.extend(routing.map(|routing| (name.clone(), routing)));
+            new.skills.insert(name.clone(), routing);
             held.extend(obstacle.map(|obstacle| format!("the routes of {name} wait: {obstacle}")));
         }
         if has_changed || new.skills.len() != old.skills.len() {

@@ -14,6 +14,7 @@ mod steps;
 mod table;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -68,6 +69,8 @@ impl RouteState {
 pub(crate) struct Router {
     routes: Mutex<Arc<Routes>>,
     problem: Mutex<Option<String>>,
+    /// The registry has not answered since the start. A version that it refuses holds nothing up.
+    pub is_filling: AtomicBool,
 }
 
 /// The table that is in force.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use skillcell_contract::{Error, ErrorCode, Result};
@@ -32,6 +33,26 @@ pub(super) struct Stored {
     pub table: Table,
     /// The file as it was last taken in.
     pub file: Table,
+    /// When Redis first got this table, in milliseconds since 1970.
+    pub begun: Option<u128>,
+}
+
+impl Stored {
+    /// A replica that starts, or a `deploy`, begins a new table if Redis has lost its data.
+    pub fn predates(&self, other: &Self) -> bool {
+        self.begun.is_some() && self.begun < other.begun
+    }
+
+    /// Goes back to `older`, but for what has been changed since.
+    pub fn restore(&mut self, older: &Self) {
+        let mut restored = older.clone();
+        if !self.file.skills.is_empty() {
+            restored.table.take_changes(&older.file, &self.file);
+            restored.file = self.file.clone();
+        }
+        restored.table.take_changes(&self.file, &self.table);
+        *self = restored;
+    }
 }
 
 impl Source {
@@ -68,6 +89,7 @@ pub(super) fn read(redis: &Redis) -> Result<Option<(String, Stored)>> {
 pub(super) fn change<T>(redis: &Redis, otherwise: &Stored, act: impl Fn(&mut Stored) -> Result<T>) -> Result<T> {
     for _ in 0..MAX_ROUNDS {
         let (edition, mut stored) = read(redis)?.unwrap_or_else(|| (String::new(), otherwise.clone()));
+        stored.begun.get_or_insert_with(|| UNIX_EPOCH.elapsed().unwrap_or_default().as_millis());
         let done = act(&mut stored)?;
         let text = serde_json::to_string(&stored).map_err(|error| Error::unexpected("store the table", error))?;
         // Its own each time, so that of two writers with the same change only one is told that it made it.

@@ -59,6 +59,13 @@ pub(super) fn is_fault(error: &Error) -> bool {
     }
 }
 
+impl Tally {
+    pub fn count(&mut self, has_failed: bool) {
+        self.calls += 1;
+        self.errors += u64::from(has_failed);
+    }
+}
+
 impl Standing {
     /// The part of its traffic that it should get, from 0 to 1.
     pub fn share(&self, settings: &Settings, now: Instant) -> f64 {
@@ -81,10 +88,8 @@ impl Standing {
 
     /// Says whether that opened the breaker.
     pub fn count(&mut self, has_failed: bool, settings: &Settings, now: Instant) -> bool {
-        for tally in [&mut self.total, &mut self.trial] {
-            tally.calls += 1;
-            tally.errors += u64::from(has_failed);
-        }
+        self.total.count(has_failed);
+        self.trial.count(has_failed);
         self.failures = if has_failed { self.failures.saturating_add(1) } else { 0 };
         if self.failures < settings.failures.get() {
             return false;

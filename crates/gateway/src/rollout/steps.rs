@@ -65,12 +65,17 @@ impl Table {
     }
 }
 
+/// A version stays where it runs, unless a step names another place.
+fn moved(named: Option<String>, old: Option<String>) -> Option<String> {
+    named.or(old).filter(|endpoint| endpoint != "none")
+}
+
 fn start_canary(versions: &mut Versions, version: &Version, route: &Route) -> Option<()> {
     let old = versions.remove(version).unwrap_or_default();
     share_out(versions, 100u32.checked_sub(route.weight)?)?;
     // Raising a canary's share keeps its terms.
     let route = Route {
-        endpoint: route.endpoint.clone().or(old.endpoint),
+        endpoint: moved(route.endpoint.clone(), old.endpoint),
         max_error_rate: route.max_error_rate.or(old.max_error_rate),
         min_calls: route.min_calls.or(old.min_calls),
         promote_after_ms: route.promote_after_ms.or(old.promote_after_ms),
@@ -83,7 +88,7 @@ fn start_canary(versions: &mut Versions, version: &Version, route: &Route) -> Op
 /// What had the traffic stands by. So does each version that is the last for callers of its range.
 fn promote(versions: &mut Versions, version: &Version, endpoint: Option<String>) {
     let main = main_version(versions).cloned();
-    let endpoint = endpoint.or(versions.remove(version).and_then(|old| old.endpoint));
+    let endpoint = moved(endpoint, versions.remove(version).and_then(|old| old.endpoint));
     let marked = versions.iter().find(|(_, route)| route.previous).map(|(version, _)| version.clone());
     let previous = main.filter(|main| main != version).or(marked);
     versions.retain(|other, route| {

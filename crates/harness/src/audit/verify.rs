@@ -25,6 +25,12 @@ fn broken(message: String) -> Error {
     Error::new(ErrorCode::SignatureInvalid, message)
 }
 
+/// The start of a record, perhaps with the zeros that a file system leaves after a crash.
+fn is_torn(line: &[u8]) -> bool {
+    let end = line.iter().rposition(|byte| !matches!(byte, b'\0' | b'\n')).map_or(0, |last| last + 1);
+    serde_json::from_slice::<IgnoredAny>(&line[..end]).is_err_and(|error| error.is_eof())
+}
+
 impl Harness {
     /// `expected` is a head from an earlier check. Only that shows that the log's end was cut off.
     pub fn verify_audit(&self, expected: Option<&str>) -> Result<Verified> {
@@ -36,7 +42,7 @@ impl Harness {
         while let Some(line) = reader.next().transpose()? {
             let at = |problem: &str| broken(format!("{}: {problem}", reader.place()));
             let Some(sealed) = Sealed::parse(&line) else {
-                if serde_json::from_slice::<IgnoredAny>(&line).is_ok() || verified.torn.len() == MAX_TORN {
+                if !is_torn(&line) || verified.torn.len() == MAX_TORN {
                     return Err(at("the line is no part of the chain"));
                 }
                 verified.torn.push(reader.place());

@@ -118,7 +118,7 @@ fn the_junit_report_is_xml_whatever_the_skill_says() {
     let world = World::new();
     world
         .python("", r#"sys.exit('\x1b[2J<a b="c">&]]>\uffff')"#)
-        .case("- {name: 'a <b> & \"c\"', input: {}}\n- {expect: {status: error}}");
+        .case("- {name: 'a <b> & \"c\"', input: {}}\n- {expect: {error: EXECUTION_FAILED}}");
     let printed =
         world.line("test ../skill --junit reports/junit.xml").says(1, &["FAIL: 3 passed, 0 warnings, 1 failed"]);
     assert!(!printed.contains('\x1b'));

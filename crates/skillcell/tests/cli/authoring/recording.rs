@@ -131,9 +131,9 @@ fn only_the_files_that_a_call_needs_are_kept_and_no_credential() {
         world.write(&format!("work/{name}"), "text");
     });
     let record = |flags: &str| world.line(&format!("test ../skill --record --junit ../junit.xml {flags}"));
-    record("--input {} --env API_TOKEN=0123456789").says(2, &["`API_TOKEN` looks like a credential"]);
+    record("--input {} --env API_TOKEN=0123456789").says(1, &["`API_TOKEN` looks like a credential"]);
     assert_has(world.read("junit.xml"), r#"failures="1""#);
-    record(r#"--input '{"password": "0123456789"}'"#).says(2, &["`password` looks like a credential"]);
+    record(r#"--input '{"password": "0123456789"}'"#).says(1, &["`password` looks like a credential"]);
     assert!(!world.has("skill/test"));
 
     let printed = record(r#"--input '{"password": "mock-0123456789"}'"#).says(0, &[]);

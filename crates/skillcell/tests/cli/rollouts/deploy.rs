@@ -88,3 +88,25 @@ fn a_replica_installs_what_the_table_names_from_a_registry() {
     user.does("deploy sample@1.1.0");
     eventually("the new version answers", || version() == "1.1.0");
 }
+
+#[test]
+fn a_canary_that_the_sandbox_denies_is_rolled_back() {
+    let world = World::new();
+    world.add_version("1.0.0", "", "");
+    world.add_version("1.1.0", "", "/usr/bin/uname || exit 1");
+    world.route("1.0.0: {weight: 1}, 1.1.0: {weight: 1, canary: true}", "");
+    let server = world.replica("state", &["../skills"], &[]);
+    (0..3).for_each(|_| _ = server.owner().invoke("count@1.1.0", &json!({})).message(403, "COMMAND_NOT_ALLOWED"));
+    server.await_route("1.1.0", "rolledBack", true);
+}
+
+#[test]
+fn a_gateway_that_cannot_fetch_its_skills_is_not_ready_and_serves_no_other_version() {
+    let (world, port) = (World::new(), crate::registries::servers::Port::reserve());
+    world.add_version("1.1.0", "", "");
+    world.route("1.0.0: {weight: 100}", "");
+    let server =
+        world.replica("state", &["../skills", "--registry", &format!("http://127.0.0.1:{}", port.number)], &[]);
+    assert_has(retryable(&server.owner().get("/readyz")), "cannot be fetched yet");
+    assert_has(retryable(&server.owner().invoke("count", &json!({}))), "count@1.0.0 is deployed");
+}

@@ -59,3 +59,18 @@ fn an_http_health_check_asks_the_endpoint_and_no_other_host() {
     assert_has(endpoint.heard(), "GET /alive?deep=1 ");
     assert!(elsewhere.heard().is_empty() && !endpoint.heard().contains(PEER_TOKEN));
 }
+
+#[test]
+fn a_key_stops_a_repeat_of_what_failed_at_the_endpoint() {
+    let world = World::new();
+    let log = world.write("outside/log", "");
+    world.add_version("1.0.0", "", &format!("echo ran >>{log}; exit 3"));
+    // Only the endpoint knows that the skill can write.
+    let back = world.replica("back", &["../skills", "--allow-write", &world.path("outside")], &[]);
+    world.route(&format!("1.0.0: {{weight: 1, endpoint: '{}'}}", back.url("")), "");
+    let front = world.replica("state", &["../skills"], &[]);
+    let keyed = front.owner().with("Idempotency-Key", "once");
+    let statuses = [(); 2].map(|()| keyed.invoke("count", &json!({})).status);
+    assert_eq!((statuses[0], &*world.read("outside/log")), (statuses[1], "ran\n"));
+    assert!(!world.deploy("count@1.0.0 --endpoint none").contains("http"));
+}

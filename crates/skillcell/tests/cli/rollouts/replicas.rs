@@ -151,6 +151,8 @@ fn a_failing_canary_rolls_itself_back_under_load() {
 #[test]
 fn a_killed_gateway_leaves_named_errors_and_no_side_effect_is_repeated() {
     let world = World::new();
+    world.add_skill("letter", "letter", "1.0.0", "fallback: mail");
+    world.write("skills/letter/main.sh", "#!/bin/sh\nexit 1\n");
     world.add_skill(
         "mail",
         "mail",
@@ -163,7 +165,7 @@ fn a_killed_gateway_leaves_named_errors_and_no_side_effect_is_repeated() {
     let keyed = |client: Client, key: &str| client.with("Idempotency-Key", key);
     let job = doomed.owner().start_job(&json!({ "gate": "job" }));
     let _reading = keyed(doomed.owner(), "read").hold(&doomed, "read");
-    let _mailing = keyed(doomed.owner(), "mail").begin("POST", "/v1/skills/mail/invoke", "{}");
+    let _mailing = keyed(doomed.owner(), "mail").begin("POST", "/v1/skills/letter/invoke", "{}");
     doomed.await_log("sending");
     drop(doomed);
 
@@ -174,7 +176,7 @@ fn a_killed_gateway_leaves_named_errors_and_no_side_effect_is_repeated() {
     assert_eq!([&ended["status"], &error["code"]], ["failed", "SERVICE_UNAVAILABLE"]);
     assert_eq!(error["retryable"], true);
     assert_eq!(keyed(cluster.owner(1), "read").invoke("sample", &json!({ "gate": "read" })).result()["gate"], "read");
-    let repeated = keyed(cluster.owner(1), "mail").invoke("mail", &json!({}));
+    let repeated = keyed(cluster.owner(1), "mail").invoke("letter", &json!({}));
     assert_has(repeated.message(502, "EXECUTION_FAILED"), "perhaps after a side effect");
 }
 
@@ -212,4 +214,15 @@ fn a_killed_redis_gives_retryable_errors_and_an_empty_one_gets_the_routes_and_jo
     assert_eq!(b.version_of("limited"), "1.0.0");
     eventually("the job is back", || b.get(&job).text().contains("succeeded"));
     eventually("the table is back", || world.deploy(&format!("--status --redis {}", cluster.url)).contains("1.0.0"));
+
+    // A newcomer's table gets there first, and does not replace the one in use.
+    let other = r#"{"table": {"version": 1, "skills": {"limited": {"1.0.0": {"weight": 7}}}}, "file": {"version": 1, "skills": {}}, "begun": 99999999999999}"#;
+    let write = "return redis.call('HSET', redis.call('KEYS', '*:routes:*')[1], 'edition', 'new', 'text', ARGV[1])";
+    let mut command = world.host_command("redis-cli");
+    command.args(["-p", &cluster.port.number.to_string(), "-a", "secret", "EVAL", write, "0", other]);
+    assert_eq!(finish(&mut command).stdout, "0\n");
+    eventually("both are there", || {
+        let status = world.deploy(&format!("--status --redis {}", cluster.url));
+        status.contains("count") && status.contains("limited")
+    });
 }
