@@ -1,6 +1,7 @@
 name: answer-ticket
 version: 1.0.0
 description: Answer a support ticket with articles from the knowledge base.
+inputSchema: {type: object, properties: {text: {type: string}}, required: [text], additionalProperties: false}
 steps:
   - name: extract
     skill: extract-ticket

@@ -88,7 +88,7 @@ impl Document {
                 "Correct the YAML here. Indent with spaces, and quote text that has `: `, ` #`, `*` or `{{` in it.";
             self.error_at(position, Problem::new(without_position(&message), fix))
         })?;
-        locate::restore_long_numbers(&self.text, &mut value);
+        locate::restore_digits(&self.text, &mut value);
         Ok(value)
     }
 

@@ -34,13 +34,18 @@ pub(crate) fn repeated_key(text: &str) -> Option<(String, Position)> {
     repeated
 }
 
-/// Gives back their digits to the long numbers of a YAML text, which its parser rounds to doubles.
-pub(crate) fn restore_long_numbers(text: &str, value: &mut Value) {
-    if !text.split(|c: char| !c.is_ascii_digit() && c != '.').any(|digits| digits.len() > 15) {
+/// Gives back their digits to the numbers of a YAML text. Its parser rounds long ones to doubles, and drops the leading
+/// zeros of a postcode or an id, which is text.
+pub(crate) fn restore_digits(text: &str, value: &mut Value) {
+    let is_padded = |digits: &str| matches!(digits.trim_start_matches(['+', '-']).as_bytes(), [b'0', b'0'..=b'9', ..]);
+    if !text.split(|c: char| !c.is_ascii_digit() && c != '.').any(|digits| digits.len() > 15 || is_padded(digits)) {
         return;
     }
     each_value(text, |at, _, plain| {
-        if let (Some(slot @ Value::Number(_)), Some(Ok(number))) = (value.pointer_mut(at), plain.map(str::parse)) {
+        let (Some(slot @ Value::Number(_)), Some(plain)) = (value.pointer_mut(at), plain) else { return };
+        if is_padded(plain) {
+            *slot = plain.into();
+        } else if let Ok(number) = plain.parse() {
             *slot = Value::Number(number);
         }
     });

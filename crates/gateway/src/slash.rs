@@ -1,7 +1,7 @@
 //! Slash commands on a server. It asks nobody, so a shortcut adds nothing to what its skill has been granted.
 
 use serde_json::Value;
-use skillcell_contract::Result;
+use skillcell_contract::{Error, ErrorCode, Result};
 use skillcell_harness::slash::{Shortcut, Slash, Sources, Variable};
 use skillcell_harness::{Call, Catalogue, Skill};
 
@@ -37,6 +37,12 @@ impl Gateway {
                 ..Call::new(&caller.name)
             };
             self.harness.check_shortcut(shortcut, skill, &call)?;
+            let asks = self.harness.unapproved_call(shortcut, skill, &call)?;
+            if !asks.is_empty() {
+                let message = format!("/{} needs approval to {}", shortcut.name, asks.join(", and to "));
+                let hint = format!("In the project, run `skillcell slash --approve /{}`.", shortcut.name);
+                return Err(Error::new(ErrorCode::PermissionDenied, message).with_hint(hint));
+            }
         }
         let read = |variable: Variable| match variable {
             Variable::Cwd if caller.remote => Ok(".".into()),

@@ -42,6 +42,9 @@ impl Course<'_> {
         if let Some(workflow) = skill.workflow() {
             return self.run_workflow(skill, workflow, input);
         }
+        if !skill.calls.is_empty() {
+            self.approve_borrowed(skill, granted)?;
+        }
         let surroundings = self.harness.surroundings(self.call.workspace)?;
         let permit = self.permit(skill, declaring, input, granted, &grants, &surroundings)?;
         let mocks = self.call.rig.and_then(|rig| rig.secrets(&permit.reach.secrets));

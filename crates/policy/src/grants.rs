@@ -42,6 +42,8 @@ pub enum Need {
     Setup(String),
     /// A handler could send what it reads through another skill.
     Call(String),
+    /// A call to a skill whose input is code.
+    Code(String),
     /// What an editable skill did not ask for when it was installed, and would otherwise get unasked.
     Widened(String),
 }
@@ -60,6 +62,7 @@ impl Need {
             Self::Substitute(what) => ["substitute", what],
             Self::Setup(command) => ["setup", command],
             Self::Call(skill) => ["call", skill],
+            Self::Code(skill) => ["run-code", skill],
             Self::Widened(what) => ["may", what],
         }
     }
@@ -77,6 +80,7 @@ impl fmt::Display for Need {
             Self::Setup(command) => Permission::Setup(command),
             Self::Call(skill) => Permission::Call(skill),
             Self::Substitute(what) => return write!(f, "use {what} in place of the registry's"),
+            Self::Code(skill) => return write!(f, "run any code with what {skill} was granted"),
             Self::Widened(what) => return f.write_str(&what),
         };
         permission.fmt(f)

@@ -1,13 +1,16 @@
 //! What holds for a skill because of how it was installed.
 
-use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, Permission, Result};
+use skillcell_contract::{Ceiling, Contract, Error, ErrorCode, PathAccess, Permission, Result};
 
 use crate::pattern::Pattern;
 use crate::{Grants, Need};
 
 /// Neither the manifest nor any grant goes past a project's `requires`.
 pub(crate) fn check_ceiling(contract: &Contract, grants: &Grants) -> Result<()> {
-    let Some(ceiling) = contract.ceiling() else { return Ok(()) };
+    contract.ceiling().map_or(Ok(()), |ceiling| check_below(ceiling, contract, grants))
+}
+
+pub fn check_below(ceiling: &Ceiling, contract: &Contract, grants: &Grants) -> Result<()> {
     let hosts = grants.hosts.iter().chain(grants.secrets.iter().flat_map(|secret| &secret.hosts));
     let all = (contract.asks().into_iter())
         .chain(grants.read.iter().cloned().map(Permission::Read))

@@ -28,7 +28,7 @@ use skillcell_contract::{Error, ErrorCode};
 
 pub use changes::{Changes, Snapshot, left_in_scratch};
 pub use grants::{Grants, Need};
-pub use installed::SEALED;
+pub use installed::{SEALED, check_below};
 pub use named::NamedFile;
 pub use packages::{added_package, npm_overrides};
 pub use proposal::{Proposal, unapproved};

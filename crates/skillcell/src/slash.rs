@@ -9,7 +9,6 @@ use skillcell_contract::flags::Word;
 use skillcell_contract::{Error, ErrorCode, Result, json, text};
 use skillcell_harness::slash::{Shortcut, Slash, Sources, Variable, folder, markdown};
 use skillcell_harness::{Call, Harness, Reply, Skill};
-use skillcell_store::Project;
 
 use crate::arguments::Permissions;
 use crate::{output, prompt, run};
@@ -34,6 +33,9 @@ pub struct SlashArguments {
     /// Approve whatever the command asks for
     #[arg(short, long)]
     yes: bool,
+    /// Approve a shortcut from now on, for servers too, without running it
+    #[arg(long, requires = "command")]
+    approve: bool,
     /// Print the reply as JSON, even on a terminal
     #[arg(long, conflicts_with = "markdown")]
     json: bool,
@@ -47,13 +49,18 @@ pub struct SlashArguments {
 }
 
 pub fn main(harness: &Harness, arguments: &SlashArguments) -> ExitCode {
-    let project = harness.project();
-    let shortcuts = project.as_ref().map_or(Ok(Vec::new()), Shortcut::all_of);
+    let shortcuts = harness.project().as_ref().map_or(Ok(Vec::new()), Shortcut::all_of);
     if arguments.command.is_empty() {
         return list(shortcuts, arguments.json);
     }
     let caller = run::local_caller();
     let mut call = arguments.permissions.call(&caller);
+    if arguments.approve {
+        let approved = shortcuts.and_then(|shortcuts| approve(harness, &shortcuts, arguments, &call));
+        return output::report(approved.map(|name| json!({ "approved": name })), arguments.json, |it| {
+            format!("approved {}\n", it["approved"].as_str().unwrap_or_default())
+        });
+    }
     let (mut name, mut known) = (String::from("slash"), None);
     let called = shortcuts.and_then(|shortcuts| {
         let slash = match &arguments.command[..] {
@@ -63,8 +70,8 @@ pub fn main(harness: &Harness, arguments: &SlashArguments) -> ExitCode {
         name.clone_from(&slash.skill);
         // Not from a registry: a project's file names the skill, and approves nothing.
         let skill = known.insert(harness.resolve(&slash.skill).map_err(|error| slash.explain(error, &shortcuts))?);
-        if let Some((project, shortcut)) = project.as_ref().zip(slash.shortcut.as_ref()) {
-            permit(harness, project, shortcut, skill, arguments.yes, &mut call)?;
+        if let Some(shortcut) = &slash.shortcut {
+            permit(harness, shortcut, skill, arguments.yes, &mut call)?;
         }
         let read = |variable| match variable {
             Variable::Clipboard => read_clipboard(),
@@ -78,31 +85,56 @@ pub fn main(harness: &Harness, arguments: &SlashArguments) -> ExitCode {
     answer(called.unwrap_or_else(|error| harness.refuse(&name, known.as_deref(), &caller, error)), arguments)
 }
 
-fn permit(
-    harness: &Harness,
-    project: &Project,
-    shortcut: &Shortcut,
-    skill: &Skill,
-    yes: bool,
-    call: &mut Call<'_>,
-) -> Result<()> {
-    harness.check_shortcut(shortcut, skill, call)?;
-    let asks = harness.asks_of(project, shortcut, skill);
-    if !yes && !asks.is_approved() {
-        let needs: Vec<String> = asks.needs.iter().map(ToString::to_string).collect();
-        let (name, list) =
-            (&shortcut.name, String::from_iter(needs.iter().map(|it| format!("  {}\n", output::printable(it)))));
-        if !prompt::confirm(
-            &format!("/{name}, which calls {}, asks to:\n{list}Allow this from now on?", skill.name),
-            None,
-        )? {
-            let message = format!("/{name} needs approval to {}", needs.join(", and to "));
-            return Err(Error::new(ErrorCode::PermissionDenied, message).with_remedy(["--yes"]));
+fn permit(harness: &Harness, shortcut: &Shortcut, skill: &Skill, yes: bool, call: &mut Call<'_>) -> Result<()> {
+    let asks = harness.asks_of(shortcut, skill);
+    let widened = Call { grants: asks.added_to(&call.grants), ..*call };
+    harness.check_shortcut(shortcut, skill, &widened)?;
+    if !yes {
+        let mut open = harness.unapproved_call(shortcut, skill, &widened)?;
+        let mut approvals = Vec::from_iter((!open.is_empty()).then(|| harness.call_approval(shortcut)));
+        if !asks.needs.is_empty() && !asks.approval.is_given() {
+            open.extend(asks.needs.iter().map(ToString::to_string));
+            approvals.push(asks.approval);
         }
-        asks.remember(project, shortcut)?;
+        ask(shortcut, &open)?;
+        approvals.iter().try_for_each(|approval| approval.remember())?;
     }
-    asks.add_to(&mut call.grants);
+    call.grants = widened.grants;
     Ok(())
+}
+
+/// Returns the shortcut's name. Its skill may be one that only a server has.
+fn approve(harness: &Harness, shortcuts: &[Shortcut], arguments: &SlashArguments, call: &Call<'_>) -> Result<String> {
+    let named = arguments.command.join(" ");
+    let shortcut = shortcuts.iter().find(|it| it.name == named.trim_start_matches('/')).ok_or_else(|| {
+        Error::new(ErrorCode::InvalidInput, format!("no shortcut here is called `{}`", text::shorten(&named, 100)))
+            .with_hint("Give its name alone. `skillcell slash` lists them.")
+    })?;
+    let (mut open, mut approvals) = (Vec::new(), vec![harness.call_approval(shortcut)]);
+    let skill = harness.resolve(&shortcut.skill).ok();
+    open.extend(skill.as_ref().map(|it| harness.unapproved_call(shortcut, it, call)).transpose()?.unwrap_or_default());
+    if open.is_empty() {
+        open.push(shortcut.describe_call());
+    }
+    if let Some(asks) = skill.map(|skill| harness.asks_of(shortcut, &skill)).filter(|asks| !asks.needs.is_empty()) {
+        open.extend(asks.needs.iter().map(ToString::to_string));
+        approvals.push(asks.approval);
+    }
+    if !arguments.yes {
+        ask(shortcut, &open)?;
+    }
+    approvals.iter().try_for_each(|approval| approval.remember()).map(|()| format!("/{}", shortcut.name))
+}
+
+fn ask(Shortcut { name, skill, .. }: &Shortcut, open: &[String]) -> Result<()> {
+    let list = String::from_iter(open.iter().map(|it| format!("  {}\n", output::printable(it))));
+    let question =
+        format!("/{name}, which calls {}, asks to:\n{list}Allow this from now on?", output::printable(skill));
+    if open.is_empty() || prompt::confirm(&question, None)? {
+        return Ok(());
+    }
+    let message = format!("/{name} needs approval to {}", open.join(", and to "));
+    Err(Error::new(ErrorCode::PermissionDenied, message).with_remedy(["--yes"]))
 }
 
 fn answer(mut reply: Reply, arguments: &SlashArguments) -> ExitCode {

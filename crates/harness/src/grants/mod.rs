@@ -1,5 +1,6 @@
 //! What a person has granted a skill for all its calls.
 
+mod borrowed;
 mod store;
 
 use std::borrow::Cow;
@@ -136,7 +137,8 @@ impl Harness {
     /// What the manifest asks for that takes an approval which it does not have. `.` is the workspace of each call.
     pub fn unapproved(&self, contract: &Contract, call: &Call<'_>) -> Result<Vec<Need>> {
         let (surroundings, granted) = (Surroundings::new(call.workspace, &self.home)?, self.granted(contract)?);
-        let needs = Proposal::declared_needs(contract, &granted.with(&call.grants), &surroundings)?;
+        let mut needs = Proposal::declared_needs(contract, &granted.with(&call.grants), &surroundings)?;
+        needs.extend(self.borrowed(contract, call, &|name| self.find_named(contract, name, call))?);
         Ok(granted.unapproved(&needs, &surroundings).iter().map(|need| in_any_workspace(need, &surroundings)).collect())
     }
 
@@ -173,12 +175,14 @@ impl Harness {
                     format!("nothing was granted: {} is a workflow, which holds nothing itself", contract.name);
                 return Err(Error::new(ErrorCode::InvalidInput, message).with_hint("Grant it to the step's skill."));
             }
-            let skills = self.check_workflow(contract, None, call)?;
-            skills
-                .iter()
-                .filter(|skill| skill.workflow().is_none())
-                .try_for_each(|it| self.grant(it, call).map(drop))?;
+            for skill in self.check_workflow(contract, None, call)? {
+                self.grant_own(&skill, call, BTreeSet::new())?;
+            }
         }
+        self.grant_own(contract, call, added)
+    }
+
+    fn grant_own(&self, contract: &Contract, call: &Call<'_>, added: BTreeSet<Flag>) -> Result<Granted> {
         let needs = self.unapproved(contract, call)?;
         if !needs.is_empty() && !(call.approve)(&contract.name, &needs)? {
             let needs: Vec<String> = needs.iter().map(Need::to_string).collect();
@@ -257,7 +261,8 @@ impl Course<'_> {
         if flags[0] == "--yes" {
             // `grant` asks about what the manifest declares. What came with the input has to be named.
             let declared = Proposal::declared_needs(skill, &Grants::default(), surroundings).unwrap_or_default();
-            flags = asked.iter().filter(|need| !declared.contains(need)).flat_map(flag_of).collect();
+            let is_declared = |need: &Need| declared.contains(need) || matches!(need, Need::Call(_) | Need::Code(_));
+            flags = asked.iter().filter(|need| !is_declared(need)).flat_map(flag_of).collect();
         }
         // A stored path is the same for every caller, while a flag's relative path starts in each one's workspace.
         let (start, words): (_, Vec<String>) = if flags.iter().any(|word| Path::new(word).starts_with(&server.callers))

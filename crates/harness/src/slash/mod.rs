@@ -1,5 +1,6 @@
 //! Slash commands: `/name arguments`, where the name is a project's shortcut or a skill.
 
+mod approval;
 mod arguments;
 mod markdown;
 mod permissions;
@@ -11,6 +12,7 @@ use serde_json::{Map, Value};
 use skillcell_contract::flags::Word;
 use skillcell_contract::{Contract, Error, ErrorCode, Result, text};
 
+pub use approval::Approval;
 pub use markdown::markdown;
 pub use permissions::Asks;
 pub use shortcut::{Shortcut, Variable};

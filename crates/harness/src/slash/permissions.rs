@@ -1,17 +1,12 @@
 //! A shortcut's `permissions`: the only hosts that it may come to reach, and what it asks for beyond its skill.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use skillcell_contract::{Destination, Error, ErrorCode, Fallback, Permission, Result};
-use skillcell_policy::{Grants, Need};
-use skillcell_store::{Project, read_stored, write_stored};
+use skillcell_contract::{Destination, Error, ErrorCode, Permission, Result};
+use skillcell_policy::{Grants, Need, check_below};
 
-use super::{Shortcut, Variable};
-use crate::home::hex;
+use super::{Approval, Shortcut, Variable};
 use crate::{Call, Harness, Skill};
 
 #[derive(Clone, Debug, Default)]
@@ -23,18 +18,10 @@ pub(super) struct Permissions {
 }
 
 /// What takes a person's approval, since a project's files approve nothing.
-#[derive(Default)]
 pub struct Asks {
     pub needs: Vec<Need>,
     grants: Grants,
-    /// Where their approval is kept. Any change to the shortcut names another file.
-    approval: PathBuf,
-}
-
-#[derive(Deserialize, Serialize)]
-struct Approval {
-    project: PathBuf,
-    command: String,
+    pub approval: Approval,
 }
 
 impl Permissions {
@@ -73,35 +60,40 @@ fn denied(shortcut: &Shortcut, what: String, entry: String) -> Error {
 }
 
 impl Harness {
-    /// Refuses a shortcut that would go beyond its `permissions`, through its skill or any that this may come to call.
+    /// Refuses a shortcut that would go beyond its `permissions` or its project's `requires`, through its skill or any
+    /// that this may come to call.
     pub fn check_shortcut(&self, shortcut: &Shortcut, skill: &Skill, call: &Call<'_>) -> Result<()> {
         let uses_clipboard = shortcut.survey(&skill.input_schema.fields())?.0.contains(&Variable::Clipboard);
         if uses_clipboard && !shortcut.permissions.as_ref().is_some_and(|listed| listed.clipboard) {
             return Err(denied(shortcut, "read the clipboard".into(), "read: clipboard".into()));
         }
-        let Some(listed) = &shortcut.permissions else { return Ok(()) };
-        let (mut pending, mut seen) = (vec![skill.clone()], HashSet::new());
-        while let Some(skill) = pending.pop() {
+        if shortcut.permissions.is_none() && shortcut.ceiling.is_none() {
+            return Ok(());
+        }
+        for skill in self.reachable(skill, call) {
             let granted = self.grants.current(&skill)?;
             let grants = granted.with(&call.grants);
             let granted = grants.hosts.iter().chain(grants.secrets.iter().flat_map(|secret| &secret.hosts)).cloned();
-            let mut hosts = declared_hosts(&skill).chain(granted);
-            if let Some(host) = hosts.find(|host| !listed.hosts.iter().any(|listed| listed.includes(host))) {
+            let hosts: Vec<Destination> = declared_hosts(&skill).chain(granted).collect();
+            if let Some(listed) = &shortcut.permissions
+                && let Some(host) = hosts.iter().find(|host| !listed.hosts.iter().any(|listed| listed.includes(host)))
+            {
                 return Err(denied(shortcut, format!("let {} reach {host}", skill.name), format!("network: {host}")));
             }
-            let steps = skill.workflow().into_iter().flat_map(|it| it.actions()).map(|action| &action.skill);
-            let fallback = if let Some(Fallback::Skill(name)) = &skill.fallback { Some(name) } else { None };
-            // One that cannot be found cannot be called either.
-            let others =
-                steps.chain(&skill.calls).chain(fallback).filter_map(|it| self.find_named(&skill, it, call).ok());
-            pending.extend(others.filter(|other| seen.insert((other.source(), other.version.clone()))));
+            let Some(ceiling) = &shortcut.ceiling else { continue };
+            check_below(ceiling, &skill, &grants)?;
+            if ceiling.allows_only_get() && !hosts.is_empty() && skill.ceiling() != Some(ceiling) {
+                let message =
+                    format!("{} is not one of the project's skills, so `http-get` would not hold", skill.name);
+                return Err(Error::new(ErrorCode::PermissionDenied, message).with_hint("Install it in the project."));
+            }
         }
         Ok(())
     }
 
     /// What a shortcut asks for that its skill does not. A workflow's steps get nothing from it.
-    pub fn asks_of(&self, project: &Project, shortcut: &Shortcut, skill: &Skill) -> Asks {
-        let Some(listed) = &shortcut.permissions else { return Asks::default() };
+    pub fn asks_of(&self, shortcut: &Shortcut, skill: &Skill) -> Asks {
+        let listed = shortcut.permissions.clone().unwrap_or_default();
         let mut grants = Grants::default();
         if skill.workflow().is_none() {
             let declared: BTreeSet<Destination> = declared_hosts(skill).collect();
@@ -115,8 +107,7 @@ impl Harness {
             .chain(grants.write.iter().cloned().map(Need::Write))
             .chain(grants.hosts.iter().map(|host| Need::Net(host.to_string())));
         let needs: Vec<Need> = needs.collect();
-        let id = Sha256::digest(format!("{:?}", (&project.folder, shortcut, skill.source(), &needs)));
-        Asks { needs, grants, approval: self.home.join(format!("commands/{}.json", hex(&id[..16]))) }
+        Asks { approval: self.approval(shortcut, (skill.source(), &needs)), needs, grants }
     }
 }
 
@@ -125,18 +116,12 @@ fn declared_hosts(skill: &Skill) -> impl Iterator<Item = Destination> + use<> {
 }
 
 impl Asks {
-    pub fn is_approved(&self) -> bool {
-        self.needs.is_empty() || read_stored::<Approval>(&self.approval).is_ok_and(|stored| stored.is_some())
-    }
-
-    pub fn remember(&self, project: &Project, shortcut: &Shortcut) -> Result<()> {
-        write_stored(&self.approval, &Approval { project: project.folder.clone(), command: shortcut.name.clone() })
-    }
-
-    /// Call it only once they are approved.
-    pub fn add_to(self, grants: &mut Grants) {
-        grants.read.extend(self.grants.read);
-        grants.write.extend(self.grants.write);
-        grants.hosts.extend(self.grants.hosts);
+    /// For a call only once they are approved.
+    pub fn added_to(&self, own: &Grants) -> Grants {
+        let mut grants = own.clone();
+        grants.read.extend_from_slice(&self.grants.read);
+        grants.write.extend_from_slice(&self.grants.write);
+        grants.hosts.extend_from_slice(&self.grants.hosts);
+        grants
     }
 }

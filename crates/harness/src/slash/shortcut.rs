@@ -1,12 +1,13 @@
 //! `commands` in `skills.yaml`.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde::de::{self, Deserializer};
 use serde_json::{Map, Value};
 use skillcell_contract::flags::Word;
-use skillcell_contract::{Field, Result, is_skill_name, read_settings, text};
+use skillcell_contract::{Ceiling, Field, Result, is_skill_name, read_settings, text};
 use skillcell_store::{PROJECT_FILE, Project};
 
 use super::permissions::Permissions;
@@ -25,6 +26,11 @@ pub struct Shortcut {
     args: Arguments,
     #[serde(default, deserialize_with = "permissions")]
     pub(super) permissions: Option<Permissions>,
+    #[serde(skip)]
+    pub(super) project: PathBuf,
+    /// The project's `requires`.
+    #[serde(skip)]
+    pub(super) ceiling: Option<Ceiling>,
 }
 
 #[derive(Clone, Debug)]
@@ -113,11 +119,26 @@ impl Shortcut {
         struct File {
             commands: Option<Vec<Shortcut>>,
         }
-        let all = read_settings::<File>(&project.folder.join(PROJECT_FILE))?.commands.unwrap_or_default();
+        let mut all = read_settings::<File>(&project.folder.join(PROJECT_FILE))?.commands.unwrap_or_default();
+        let folder = project.folder.canonicalize().unwrap_or_else(|_| project.folder.clone());
+        for shortcut in &mut all {
+            (shortcut.project, shortcut.ceiling) = (folder.clone(), project.file()?.requires.clone());
+        }
         let mut names = std::collections::HashSet::new();
         match all.iter().find(|shortcut| !names.insert(&shortcut.name)) {
             Some(twice) => Err(invalid(format!("{PROJECT_FILE} has two commands called /{}", twice.name))),
             None => Ok(all),
+        }
+    }
+
+    /// Completes "it asks to ". The arguments are whole, since any part may be the one that matters.
+    pub fn describe_call(&self) -> String {
+        match &self.args {
+            Arguments::Words(words) if words.is_empty() => format!("call {}", self.skill),
+            Arguments::Words(words) => {
+                format!("call {} with {}", self.skill, Value::from_iter(words.iter().map(|word| word.text.as_str())))
+            }
+            Arguments::Fields(fields) => format!("call {} with {}", self.skill, Value::from(fields.clone())),
         }
     }
 

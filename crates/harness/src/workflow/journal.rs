@@ -1,6 +1,6 @@
 //! The record of one run: a header, the input, and a line for each thing that happened.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -25,6 +25,8 @@ pub(super) struct Header {
     format: u32,
     pub trace: String,
     pub workspace: PathBuf,
+    /// Has the trace's scratch files, in a folder of its name.
+    pub exports: PathBuf,
 }
 
 /// What is known of a key. A workflow's is the prefix of its steps' keys.
@@ -41,10 +43,21 @@ pub(super) enum Entry {
     Failed {
         code: String,
         message: String,
+        effects: Effects,
     },
     Skipped,
     /// As if it had never started.
     Cleared,
+}
+
+/// What a call that failed may have done all the same.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Effects {
+    /// Another call in its place could repeat a side effect.
+    pub is_spent: bool,
+    /// It may have left one behind, which undoing the run does not take back.
+    pub is_in_doubt: bool,
 }
 
 pub(crate) struct Journal {
@@ -59,6 +72,10 @@ pub(crate) struct Journal {
 struct State {
     /// From before this process took the run up.
     past: BTreeMap<String, Entry>,
+    /// Where in the file each result is.
+    places: HashMap<String, u64>,
+    /// The prefixes of the workflows that this process has undone.
+    undone: HashSet<String>,
     bytes: u64,
     has_progress: bool,
     is_in_folder: bool,
@@ -81,6 +98,10 @@ fn read_line<T: for<'a> Deserialize<'a>>(reader: &mut impl BufRead, bytes: &mut 
 }
 
 impl Header {
+    pub fn new(trace: &str, workspace: &Path, exports: &Path) -> Self {
+        Self { format: FORMAT_VERSION, trace: trace.into(), workspace: workspace.into(), exports: exports.into() }
+    }
+
     /// With the run's input, and their length.
     pub fn read(reader: &mut impl BufRead) -> io::Result<(Self, Value, u64)> {
         let (mut bytes, cut_short) = (0, || io::Error::other("it is cut short"));
@@ -93,8 +114,7 @@ impl Header {
 }
 
 impl Journal {
-    pub(super) fn create(path: PathBuf, trace: &str, workspace: &Path, input: &Value) -> Result<Self> {
-        let header = Header { format: FORMAT_VERSION, trace: trace.to_owned(), workspace: workspace.to_owned() };
+    pub(super) fn create(path: PathBuf, header: Header, input: &Value) -> Result<Self> {
         let begin = || {
             let file = crate::home::append_to(&path)?;
             file.try_lock()?;
@@ -128,12 +148,35 @@ impl Journal {
     /// The keys of the calls that may or may not have had their side effects.
     pub(super) fn unsure(&self) -> Vec<String> {
         let state = lock(&self.state);
-        state.past.iter().filter(|(_, entry)| matches!(entry, Entry::Started)).map(|(key, _)| key.clone()).collect()
+        let undoing = Vec::from_iter(state.past.iter().filter(|(_, entry)| matches!(entry, Entry::Undoing(_))));
+        let is_unsure = |(key, entry): &(&String, &Entry)| match entry {
+            Entry::Failed { effects, .. } => {
+                effects.is_in_doubt && undoing.iter().any(|(prefix, _)| key.starts_with(*prefix))
+            }
+            _ => matches!(entry, Entry::Started),
+        };
+        state.past.iter().filter(is_unsure).map(|(key, _)| key.clone()).collect()
     }
 
-    /// Says what to make of one of those.
+    /// Says what to make of one of those. One that failed stays so.
     pub(super) fn decide(&self, key: &str, entry: Entry) -> Result<()> {
+        let entry = match self.recall(key) {
+            Some(Entry::Failed { code, message, effects }) => {
+                Entry::Failed { code, message, effects: Effects { is_in_doubt: false, ..effects } }
+            }
+            _ => entry,
+        };
         self.write(key, &entry).map(|()| lock(&self.state).learn(key.to_owned(), entry))
+    }
+
+    /// Orders the calls by when they finished, in whichever process that was.
+    pub(super) fn place_of(&self, key: &str) -> Option<u64> {
+        lock(&self.state).places.get(key).copied()
+    }
+
+    /// Whether the call was to a workflow that has just undone itself.
+    pub(super) fn take_undone(&self, key: &str) -> bool {
+        lock(&self.state).undone.remove(&format!("{key}/"))
     }
 
     pub(super) fn recall(&self, key: &str) -> Option<Entry> {
@@ -165,6 +208,8 @@ impl Journal {
         (&self.file).write_all(line.as_bytes()).inspect_err(|_| state.bytes = MAX_BYTES).map_err(failed(&self.path))?;
         state.bytes += line.len() as u64;
         state.has_progress |= !matches!(entry, Entry::Running(_));
+        state.note_place(key, entry);
+        state.undone.extend((matches!(entry, Entry::Cleared) && key.ends_with('/')).then(|| key.to_owned()));
         if !matches!(entry, Entry::Started) {
             return Ok(());
         }
@@ -183,7 +228,12 @@ pub(super) fn digest(workflow: &Workflow) -> String {
 }
 
 impl State {
+    fn note_place(&mut self, key: &str, entry: &Entry) {
+        self.places.extend(matches!(entry, Entry::Done(_)).then(|| (key.to_owned(), self.bytes)));
+    }
+
     fn learn(&mut self, key: String, entry: Entry) {
+        self.note_place(&key, &entry);
         if !matches!(entry, Entry::Running(_) | Entry::Undoing(_) | Entry::Started) {
             // What happened inside a workflow no longer matters.
             let prefix = if key.is_empty() || key.ends_with('/') { key.clone() } else { format!("{key}/") };

@@ -67,7 +67,9 @@ impl Course<'_> {
         for skill in std::iter::once(owner).chain(skills.values()) {
             let granted = self.harness.grants.current(skill)?;
             let needs = Proposal::standing_needs(skill, &granted.with(&self.call.grants), &surroundings);
-            let needs = needs.map_err(|error| self.with_grant_hint(error, skill, &[], &surroundings))?;
+            let mut needs = needs.map_err(|error| self.with_grant_hint(error, skill, &[], &surroundings))?;
+            let find = |name: &str| nest.find(skill, name).map(|callee| callee.skill);
+            needs.extend(self.harness.borrowed(skill, self.call, &find)?);
             let needs = granted.unapproved(&needs, &surroundings);
             if !needs.is_empty() && !nest.approve(&skill.name, &needs)? {
                 return Err(self.with_grant_hint(unapproved(skill, &needs), skill, &needs, &surroundings));

@@ -5,6 +5,7 @@ mod link;
 mod runs;
 mod schedule;
 mod step;
+mod undo;
 
 use std::time::Instant;
 

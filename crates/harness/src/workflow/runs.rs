@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fs::{File, TryLockError};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -17,6 +17,7 @@ use crate::{Call, Harness};
 /// Journals hold inputs and results as they are, so they do not stay for ever.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_KEPT: usize = 100;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// How to go on with an unfinished run.
 #[derive(Debug, Default)]
@@ -30,6 +31,7 @@ pub struct Resume {
 
 pub(super) struct Runs<'a> {
     call: &'a Call<'a>,
+    home: PathBuf,
     folder: PathBuf,
     workspace: PathBuf,
     exports: PathBuf,
@@ -47,7 +49,7 @@ impl<'a> Runs<'a> {
     pub fn of(harness: &Harness, skill: &Contract, call: &'a Call<'a>) -> Result<Self> {
         let folder = harness.home.join("runs").join(id_of(&format!("{}\0{}", skill.source(), call.caller)));
         let workspace = harness.surroundings(call.workspace)?.folder().to_string_lossy().into_owned().into();
-        Ok(Self { call, folder, workspace, exports: harness.exports_of(call) })
+        Ok(Self { call, home: harness.home.clone(), folder, workspace, exports: harness.exports_of(call) })
     }
 
     fn path(&self, run: &str) -> PathBuf {
@@ -60,7 +62,8 @@ impl<'a> Runs<'a> {
     }
 
     pub fn begin(&self, call_id: &str, trace: &str, input: &Value) -> Result<Journal> {
-        Journal::create(self.path(self.keyed().as_deref().unwrap_or(call_id)), trace, &self.workspace, input)
+        let header = Header::new(trace, &self.workspace, &self.exports);
+        Journal::create(self.path(self.keyed().as_deref().unwrap_or(call_id)), header, input)
     }
 
     /// The journal of the run that the call is to go on with, if any.
@@ -129,26 +132,36 @@ impl<'a> Runs<'a> {
         journal.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// Each with its age, the newest first.
-    fn all(&self) -> Vec<(PathBuf, Duration)> {
-        let aged = |path: PathBuf| {
-            let changed = path.metadata().ok()?.modified().ok()?;
-            Some((path, changed))
-        };
-        let mut all: Vec<_> =
-            folders::names_in(&self.folder).iter().filter_map(|it| aged(self.folder.join(it))).collect();
-        all.sort_by_key(|(_, changed)| Reverse(*changed));
-        all.into_iter().map(|(path, changed)| (path, changed.elapsed().unwrap_or_default())).collect()
-    }
-
+    /// Now and then, also the runs of workflows and callers that may never come back.
     fn prune(&self) {
-        for (place, (path, age)) in self.all().into_iter().enumerate() {
-            let old = (place >= MOST_KEPT || age > KEPT_FOR).then(|| File::open(&path).ok()).flatten();
-            if let Some(file) = old.filter(|file| file.try_lock().is_ok()) {
-                let header = Header::read(&mut BufReader::new(&file)).ok().map(|(header, ..)| header);
-                let trace = header.filter(|header| text::is_id(&header.trace)).map(|it| self.exports.join(it.trace));
-                let _ = (trace.map(std::fs::remove_dir_all), std::fs::remove_file(&path));
-            }
+        prune(&self.folder);
+        let (all, marker) = (self.home.join("runs"), self.home.join("cache/runs-swept"));
+        let age = marker.metadata().and_then(|marker| marker.modified()).ok().and_then(|at| at.elapsed().ok());
+        if age.is_none_or(|age| age > SWEEP_INTERVAL) {
+            let _ = crate::home::append_to(&marker).and_then(|marker| marker.set_modified(SystemTime::now()));
+            folders::names_in(&all).iter().for_each(|name| prune(&all.join(name)));
+        }
+    }
+}
+
+/// Each with its age, the newest first.
+fn journals_in(folder: &Path) -> Vec<(PathBuf, Duration)> {
+    let aged = |path: PathBuf| {
+        let changed = path.metadata().ok()?.modified().ok()?;
+        Some((path, changed))
+    };
+    let mut all: Vec<_> = folders::names_in(folder).iter().filter_map(|it| aged(folder.join(it))).collect();
+    all.sort_by_key(|(_, changed)| Reverse(*changed));
+    all.into_iter().map(|(path, changed)| (path, changed.elapsed().unwrap_or_default())).collect()
+}
+
+fn prune(folder: &Path) {
+    for (place, (path, age)) in journals_in(folder).into_iter().enumerate() {
+        let old = (place >= MOST_KEPT || age > KEPT_FOR).then(|| File::open(&path).ok()).flatten();
+        if let Some(file) = old.filter(|file| file.try_lock().is_ok()) {
+            let header = Header::read(&mut BufReader::new(&file)).ok().map(|(header, ..)| header);
+            let trace = header.filter(|header| text::is_id(&header.trace)).map(|it| it.exports.join(it.trace));
+            let _ = (trace.map(std::fs::remove_dir_all), std::fs::remove_file(&path));
         }
     }
 }
@@ -174,7 +187,7 @@ impl Harness {
             let is_same = header.workspace == runs.workspace && input.as_ref().is_none_or(|input| *input == own);
             is_same.then(|| (id.to_owned(), own))
         };
-        runs.all().iter().find_map(|(path, _)| suits(path)).ok_or_else(|| {
+        journals_in(&runs.folder).iter().find_map(|(path, _)| suits(path)).ok_or_else(|| {
             let which = [run.map(|_| " with that id"), input.as_ref().map(|_| " with that input")];
             let which: String = which.into_iter().flatten().collect();
             invalid(format!("{} has no unfinished run{which} in {}", skill.name, runs.workspace.display()))

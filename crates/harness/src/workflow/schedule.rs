@@ -12,7 +12,7 @@ use skillcell_contract::{Error, Result};
 use skillcell_runtime::LogLine;
 
 use super::StepReport;
-use super::journal::{Entry, Journal, digest};
+use super::journal::Journal;
 use super::link::Callees;
 use super::step::{Ending, Task};
 use crate::nest::Nest;
@@ -59,8 +59,11 @@ pub(super) struct State {
     /// No call starts any more, though the journal is still read to its end.
     pub is_stopped: bool,
     must_undo: bool,
-    /// What has an `undo`, with its result, in the order in which it finished.
+    /// What has an `undo`, with its result.
     pub undoable: Vec<(Task, Value)>,
+    /// The calls with side effects that finished and have no `undo`, and those that failed and may have had theirs.
+    pub lasting: Vec<String>,
+    pub in_doubt: Vec<String>,
     pub reports: Vec<StepReport>,
 }
 
@@ -86,6 +89,8 @@ impl<'a> Schedule<'a> {
             is_stopped: false,
             must_undo: false,
             undoable: Vec::new(),
+            lasting: Vec::new(),
+            in_doubt: Vec::new(),
             reports: Vec::new(),
         };
         Self {
@@ -105,20 +110,15 @@ impl<'a> Schedule<'a> {
         }
         std::thread::scope(|scope| self.work(scope));
         let mut state = lock(&self.state);
-        let (failure, must_undo, undoable) =
-            (state.failure.take(), state.must_undo, std::mem::take(&mut state.undoable));
+        let (failure, must_undo) = (state.failure.take(), state.must_undo);
         drop(state);
         let (outcome, is_undone) = match failure {
             None if !is_undoing => (self.result(), false),
             Some(error) if !must_undo => (Err(error), false),
             failure => {
                 let mut error = failure.unwrap_or_else(|| Error::unexpected("go on", "the run was being undone"));
-                let undone = self.undo_all(undoable);
-                match &undone {
-                    Ok(()) => error.message += "; the finished steps that have an `undo` were undone",
-                    Err(second) => error.message += &format!("; undoing stopped, because {}", second.message),
-                }
-                (Err(error), undone.is_ok())
+                let is_undone = self.undo_all(&mut error);
+                (Err(error), is_undone)
             }
         };
         Ended { outcome, reports: std::mem::take(&mut lock(&self.state).reports), is_undone }
@@ -157,7 +157,7 @@ impl<'a> Schedule<'a> {
                 return state.ready.extend((0..count).map(|item| Task { item: Some(item), ..task }));
             }
             Ending::Failed { is_handled: true, .. } if rule == OnFailure::Continue => task.item.map(|_| Value::Null),
-            Ending::Failed { error, is_handled } => {
+            Ending::Failed { error, is_handled, .. } => {
                 state.must_undo |= is_handled && rule == OnFailure::Undo;
                 state.failure.get_or_insert_with(|| self.of_step(&self.name(task), error));
                 state.is_stopped = true;
@@ -223,13 +223,5 @@ impl<'a> Schedule<'a> {
         let Setting { workflow, input, .. } = &self.setting;
         let Some(name) = name else { return Some(input) };
         workflow.outputs.get(name).map_or_else(|| input.get(name), |step| self.results[*step].get())
-    }
-
-    /// It stops at the first failure, since an earlier step may be safe to undo only after the later ones.
-    fn undo_all(&self, undoable: Vec<(Task, Value)>) -> Result<()> {
-        let Setting { journal, prefix, workflow, .. } = &self.setting;
-        journal.write(prefix, &Entry::Undoing(digest(workflow)))?;
-        undoable.iter().rev().try_for_each(|(task, result)| self.undo(*task, result))?;
-        journal.write(prefix, &Entry::Cleared)
     }
 }

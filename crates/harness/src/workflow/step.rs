@@ -8,7 +8,7 @@ use skillcell_contract::workflow::{Action, ERROR, INDEX, OnFailure, Step, Templa
 use skillcell_contract::{Error, ErrorCode, Result};
 
 use super::StepReport;
-use super::journal::Entry;
+use super::journal::{Effects, Entry};
 use super::schedule::Schedule;
 use crate::lock;
 use crate::nest::{Callee, Terms};
@@ -32,6 +32,7 @@ pub(super) enum Ending {
     Failed {
         error: Error,
         is_handled: bool,
+        effects: Effects,
     },
     /// Another step has failed.
     NotRun,
@@ -55,7 +56,7 @@ impl Task {
 }
 
 fn stopped_by(error: Error) -> Ending {
-    Ending::Failed { error, is_handled: false }
+    Ending::Failed { error, is_handled: false, effects: Effects::default() }
 }
 
 impl Schedule<'_> {
@@ -80,8 +81,8 @@ impl Schedule<'_> {
     pub fn perform(&self, task: Task) -> Ending {
         let (step, index) = (self.step(task), task.item.into());
         let mut locals = self.locals(task, &index);
-        let decided =
-            self.decide(task, &locals).unwrap_or_else(|error| Some(Ending::Failed { error, is_handled: true }));
+        let failed = |error| Some(Ending::Failed { error, is_handled: true, effects: Effects::default() });
+        let decided = self.decide(task, &locals).unwrap_or_else(failed);
         if let Some(ending) = decided {
             self.report(StepReport { name: self.name(task), ..StepReport::default() }, &ending);
             return ending;
@@ -91,19 +92,25 @@ impl Schedule<'_> {
                 lock(&self.state).undoable.push((task, result.clone()));
                 Ending::Done(result)
             }
-            (Ending::Failed { error, is_handled: true }, Some(action)) => {
+            (Ending::Failed { error, is_handled: true, effects }, Some(action))
+                if self.may_stand_in(action, effects) =>
+            {
                 let cause = json!({ "code": error.code, "message": error.message });
                 locals.push((ERROR, &cause));
                 match self.call(task, action, Role::StandIn, &locals) {
-                    Ending::Failed { error: second, is_handled } => {
+                    Ending::Failed { error: second, is_handled, effects } => {
                         let message = format!("{}; and so did {}: {}", error.message, action.skill, second.message);
-                        Ending::Failed { error: Error { message, ..error }, is_handled }
+                        Ending::Failed { error: Error { message, ..error }, is_handled, effects }
                     }
                     ending => ending,
                 }
             }
             (ending, _) => ending,
         }
+    }
+
+    fn may_stand_in(&self, action: &Action, before: Effects) -> bool {
+        !(before.is_spent && self.setting.callees[&action.skill].has_effects)
     }
 
     /// `None` if the task is to make its call.
@@ -159,9 +166,9 @@ impl Schedule<'_> {
         let ending = match past {
             Some(Entry::Done(result)) => serde_json::from_str(result.get())
                 .map_or_else(|error| stopped_by(Error::unexpected("read the journal", error)), Ending::Done),
-            Some(Entry::Failed { code, message }) => {
+            Some(Entry::Failed { code, message, effects }) => {
                 let error = Error::new(ErrorCode::parse(&code).unwrap_or(ErrorCode::ExecutionFailed), message);
-                Ending::Failed { error, is_handled: true }
+                Ending::Failed { error, is_handled: true, effects }
             }
             Some(_) => Ending::Skipped,
             None if role != Role::Undo && lock(&self.state).is_stopped => Ending::NotRun,
@@ -170,6 +177,17 @@ impl Schedule<'_> {
                 self.call_anew(self.step(task), role, &key, callee, input, &mut report).unwrap_or_else(stopped_by)
             }
         };
+        let can_be_undone = role == Role::Own && self.step(task).undo.is_some();
+        match &ending {
+            _ if role == Role::Undo => {}
+            Ending::Done(_) if callee.has_effects && !can_be_undone => {
+                lock(&self.state).lasting.push(report.name.clone());
+            }
+            Ending::Failed { effects, .. } if effects.is_in_doubt => {
+                lock(&self.state).in_doubt.push(report.name.clone());
+            }
+            _ => {}
+        }
         self.report(report, &ending);
         ending
     }
@@ -193,8 +211,8 @@ impl Schedule<'_> {
         let timeout = step.timeout.filter(|_| role == Role::Own);
         let terms = Terms { timeout, deadline, cancel: None, journal: Some((journal, key)) };
         let retry = step.retry.filter(|_| role == Role::Own);
-        let (mut input, mut attempts, mut is_spent, mut has_started) = (input, 0, false, false);
-        let error = loop {
+        let (mut input, mut attempts, mut effects, mut has_started) = (input, 0, Effects::default(), false);
+        let mut error = loop {
             let given = match &mut input {
                 _ if is_late(Instant::now()) => break past_deadline("before the step could start"),
                 Err(error) => break error.clone(),
@@ -206,7 +224,8 @@ impl Schedule<'_> {
             }
             let mut reply = nest.call(skill, given, terms);
             attempts += 1;
-            is_spent = reply.meta.is_spent && !is_idempotent;
+            effects.is_spent = reply.meta.is_spent && !is_idempotent;
+            effects.is_in_doubt |= reply.meta.is_spent && !(skill.workflow().is_some() && journal.take_undone(key));
             report.call_id = Some(std::mem::take(&mut reply.meta.call_id));
             (report.duration_ms, report.attempts) = (Some(reply.meta.duration_ms), (attempts > 1).then_some(attempts));
             let error = match std::mem::replace(&mut reply.outcome, Ok(Value::Null)) {
@@ -220,7 +239,7 @@ impl Schedule<'_> {
             drop(reply);
             let again = retry.filter(|retry| attempts < retry.attempts.get() && is_worth_retrying(&error));
             match again.map(|retry| Instant::now() + back_off(retry, attempts)).filter(|at| !is_late(*at)) {
-                Some(_) if is_spent => {
+                Some(_) if effects.is_spent => {
                     let hint =
                         "It may have had its side effect, so it was not tried again. `idempotent: true` allows that.";
                     break Error { hint: error.hint.clone().or(Some(hint.into())), ..error };
@@ -235,18 +254,26 @@ impl Schedule<'_> {
         };
         let is_cancelled = nest.call.cancel.is_some_and(|cancel| cancel.is_set());
         let is_over = error.code == ErrorCode::Timeout && is_late(Instant::now() + crate::attempt::TIMER_STEP);
+        let stand_in = step.stand_in.as_ref().filter(|_| role == Role::Own);
+        let stands_in = stand_in.is_some_and(|action| self.may_stand_in(action, effects));
+        if let Some(action) = stand_in.filter(|_| !stands_in) {
+            error.message +=
+                &format!("; {} was not called in its place, since it may have had its side effect", action.skill);
+            error.hint.get_or_insert_with(|| "`idempotent: true` allows that.".into());
+        }
         let is_handled = match role {
             _ if is_cancelled => false,
             Role::Undo => false,
             _ if is_over => step.on_failure == OnFailure::Undo,
-            _ => step.on_failure != OnFailure::Fail || role == Role::Own && step.stand_in.is_some(),
+            _ => step.on_failure != OnFailure::Fail || stands_in,
         };
         if is_handled {
-            journal.write(key, &Entry::Failed { code: error.code.as_str().into(), message: error.message.clone() })?;
-        } else if has_started && !is_spent {
+            let (code, message) = (error.code.as_str().into(), error.message.clone());
+            journal.write(key, &Entry::Failed { code, message, effects })?;
+        } else if has_started && !effects.is_spent {
             journal.write(key, &Entry::Cleared)?;
         }
-        Ok(Ending::Failed { error, is_handled })
+        Ok(Ending::Failed { error, is_handled, effects })
     }
 
     fn report(&self, mut report: StepReport, ending: &Ending) {

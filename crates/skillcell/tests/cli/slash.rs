@@ -120,7 +120,7 @@ fn a_shortcut_is_held_to_its_permissions_before_anything_is_read_or_run() {
     assert_eq!(wait(piped).clean(), json!({ "text": "--loud\n", "tags": [world.path("work/x"), "$5"], "maxCount": 7 }));
 
     assert_has(slash(&["/offline", "--yes"]).message(3, "PERMISSION_DENIED"), "would let fetch reach api.test");
-    assert_eq!(slash(&["/online"]).clean(), json!({ "is": "1.0.0" }));
+    assert_eq!(slash(&["/online", "--yes"]).clean(), json!({ "is": "1.0.0" }));
     assert_has(slash(&["/peek"]).message(3, "PERMISSION_DENIED"), "needs approval to read ~/notes.txt");
     assert_eq!(slash(&["/peek", "--yes"]).clean(), "from home");
     assert_eq!(slash(&["/peak"]).error(1, "SKILL_NOT_FOUND")["hint"], "Did you mean `/peek`?");
@@ -173,6 +173,7 @@ fn over_http_the_client_brings_its_own_clipboard_and_sees_only_its_commands() {
     run(&ann, json!({ "command": "/online" })).message(404, "SKILL_NOT_FOUND");
     run(&server.owner(), json!({ "command": "/peek" })).message(403, "PERMISSION_DENIED");
     run(&server.owner(), json!({ "command": "/offline" })).message(403, "PERMISSION_DENIED");
+    assert_eq!(world.cli(&["slash", "--approve", "/online", "--yes"]).status, 0);
     run(&server.owner(), json!({ "command": "/online" })).result();
     let page = run(&ann.with("Accept", "text/markdown"), json!({ "command": "/say <b>" }));
     assert_eq!(

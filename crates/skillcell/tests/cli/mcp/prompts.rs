@@ -26,6 +26,11 @@ fn a_prompt_runs_its_skill_only_if_that_has_no_side_effects() {
             [["stdin", "top"], ["text", "top"]]
         );
 
+        assert_eq!(
+            client.fault("prompts/get", json!({ "name": "post", "arguments": { "text": "a" } }))["code"],
+            -32602
+        );
+        assert_eq!(world.cli(&["slash", "--approve", "/post", "--yes"]).status, 0);
         let mut get = |name: &str, arguments: Value| {
             client.result("prompts/get", json!({ "name": name, "arguments": arguments }))["messages"][0]["content"]["text"].take()
         };

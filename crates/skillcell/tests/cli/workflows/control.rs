@@ -123,7 +123,10 @@ steps:
     );
     let undone =
         || world.notes().iter().filter_map(|note| note["undo"].as_str().map(str::to_owned)).collect::<Vec<_>>();
-    assert_has(world.run_flow(&["--cards", r#"["a", "b"]"#]).message(2, "BROKEN"), "an `undo` were undone");
+    assert_has(
+        world.run_flow(&["--cards", r#"["a", "b"]"#]).message(2, "BROKEN"),
+        "it broke; undone: `pay[1]`, `pay[0]`, `book`",
+    );
     assert_eq!(undone(), ["b", "a", "book"]);
     assert_eq!((world.notes().len(), world.journals()), (6, 0));
 
@@ -132,7 +135,10 @@ steps:
     assert_has(stuck, "undoing stopped, because step `pay[0]:undo` failed");
     world.write("work/notes/fixed", "");
     world.run_flow(&["--resume"]).error(2, "STEP_IN_DOUBT");
-    assert_has(world.run_flow(&["--resume", "--repeat-step", "pay"]).message(2, "BROKEN"), "were undone");
+    assert_has(
+        world.run_flow(&["--resume", "--repeat-step", "pay"]).message(2, "BROKEN"),
+        "undone: `pay[1]`, `pay[0]`, `book`",
+    );
     assert_eq!(undone(), ["b", "jam", "jam", "book"]);
     assert_eq!((world.notes().len(), world.journals()), (7, 0));
 }
@@ -178,4 +184,23 @@ fn a_retry_of_a_resumed_inner_workflow_does_not_repeat_what_the_journal_had() {
         assert_has(world.run_flow(arguments).message(2, "EXECUTION_FAILED"), "step `outer` failed: step `b` failed");
         assert_eq!(world.notes().len(), 1);
     }
+}
+
+#[test]
+fn digits_with_a_leading_zero_are_text() {
+    let world = world();
+    world.flow("steps: [{name: a, skill: echo, input: {zip: 01234, all: [007, -01, 0, 0.5, 10]}, output: a}]");
+    assert_eq!(world.run_flow(&[]).outputs()["a"], json!({ "zip": "01234", "all": ["007", "-01", 0, 0.5, 10] }));
+}
+
+#[test]
+fn any_run_sweeps_the_old_journals_of_every_workflow() {
+    let world = world();
+    world.write("skills/other.yaml", "name: other\nsteps: [{name: a, skill: fail}]");
+    let fail = || world.cli(&["run", "../skills/other.yaml"]).error(2, "BROKEN");
+    fail();
+    fail();
+    world.sh("touch -d '8 days ago' ../state/cache/runs-swept $(find ../state/runs -type f | head -1)");
+    world.flow("steps: [{name: a, skill: echo}]").run_flow(&[]).outputs();
+    assert_eq!(world.journals(), 1);
 }

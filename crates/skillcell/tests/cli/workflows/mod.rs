@@ -1,11 +1,13 @@
 //! Workflows, and handlers that call other skills.
 
+mod borrowing;
 mod checks;
 mod control;
 mod files;
 mod handlers;
 mod packed;
 mod ticket;
+mod undoing;
 
 use crate::support::*;
 

@@ -121,6 +121,15 @@ fn it_runs_from_the_command_line_and_as_one_tool() {
 }
 
 #[test]
+fn it_passes_lint_and_explains_a_ticket_without_a_sender() {
+    let desk = Desk::new();
+    assert_eq!(desk.world.cli(&["lint", "../skills/answer-ticket.yaml"]).status, 0);
+    assert_has(finish(&mut desk.run(&["--text", ""])).message(2, "NO_SENDER"), "no `From:` line");
+    let help = finish(&mut desk.run(&["--help"])).stdout;
+    assert!(help.contains("--text") && !help.contains("whole process"), "{help}");
+}
+
+#[test]
 fn killed_at_any_step_it_resumes_there_and_mails_once() {
     let desk = Desk::new();
     for (place, step) in STEPS.into_iter().enumerate() {

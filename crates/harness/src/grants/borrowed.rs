@@ -1,0 +1,81 @@
+//! What a skill gains by calling others, whose grants were given for the user's own calls.
+
+use std::collections::{BTreeSet, HashSet};
+
+use skillcell_contract::{Contract, Fallback, Result};
+use skillcell_policy::{Need, unapproved};
+
+use super::Granted;
+use crate::course::Course;
+use crate::recovery::MAX_FALLBACKS;
+use crate::{Call, Harness, Skill};
+
+fn callees(skill: &Contract) -> BTreeSet<&String> {
+    skill.workflow().into_iter().flat_map(|it| it.actions()).map(|action| &action.skill).chain(&skill.calls).collect()
+}
+
+fn fallback(skill: &Contract) -> Option<&String> {
+    if let Some(Fallback::Skill(name)) = &skill.fallback { Some(name) } else { None }
+}
+
+impl Harness {
+    /// The skill, and all that it may come to call. One that cannot be found cannot be called either.
+    pub(crate) fn reachable(&self, skill: &Skill, call: &Call<'_>) -> Vec<Skill> {
+        let (mut all, mut seen, mut next) = (vec![skill.clone()], HashSet::new(), 0);
+        while let Some(skill) = all.get(next).cloned() {
+            let names = callees(&skill).into_iter().chain(fallback(&skill));
+            let others = names.filter_map(|name| self.find_named(&skill, name, call).ok());
+            all.extend(others.filter(|other| seen.insert((other.source(), other.version.clone()))));
+            next += 1;
+        }
+        all
+    }
+
+    pub(crate) fn holds_grants(&self, skill: &Skill) -> Result<bool> {
+        self.grants.current(skill).map(|granted| !granted.approved.is_empty() || !granted.added.is_empty())
+    }
+
+    /// What the calls of `owner` take approval for, beyond what its manifest shows. `find` gives each callee.
+    pub(crate) fn borrowed(
+        &self,
+        owner: &Contract,
+        call: &Call<'_>,
+        find: &dyn Fn(&str) -> Result<Skill>,
+    ) -> Result<Vec<Need>> {
+        // Installing a workflow takes approval for its calls, and a handler's always do.
+        let is_unseen = owner.workflow().is_some() && owner.installed.is_none();
+        // A fallback gets the same input.
+        let next = |skill: &Skill| self.find_named(skill, fallback(skill)?, call).ok();
+        let chain = |name: &String| std::iter::successors(find(name).ok(), next).take(1 + MAX_FALLBACKS);
+        let mut needs = BTreeSet::new();
+        for skill in callees(owner).into_iter().flat_map(chain) {
+            let is_installed_or_bundled = skill.installed.is_some() || skill.files.root().is_none();
+            if skill.runs_scripts() {
+                needs.insert(Need::Code(skill.name.clone()));
+            } else if is_unseen && is_installed_or_bundled {
+                for below in self.reachable(&skill, call) {
+                    needs.extend(self.holds_grants(&below)?.then(|| Need::Call(skill.name.clone())));
+                }
+            }
+        }
+        Ok(needs.into_iter().collect())
+    }
+}
+
+impl Course<'_> {
+    /// For a handler's `calls`.
+    pub(crate) fn approve_borrowed(&mut self, skill: &Contract, granted: &Granted) -> Result<()> {
+        let Self { harness, call, .. } = *self;
+        let surroundings = harness.surroundings(call.workspace)?;
+        let needs = harness.borrowed(skill, call, &|name| harness.find_named(skill, name, call))?;
+        let mut needs = granted.unapproved(&needs, &surroundings);
+        needs.retain(|need| !self.approved.contains(need));
+        let is_approved = needs.is_empty() || (call.approve)(&skill.name, &needs)?;
+        self.reply.meta.decide_needs(is_approved, "approval", &needs);
+        if !is_approved {
+            return Err(self.with_grant_hint(unapproved(skill, &needs), skill, &needs, &surroundings));
+        }
+        self.approved.extend(needs);
+        Ok(())
+    }
+}
