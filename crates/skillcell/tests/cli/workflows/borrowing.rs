@@ -19,7 +19,7 @@ fn lending_world() -> World {
 #[test]
 fn a_workflow_that_is_not_installed_asks_before_it_uses_anothers_grants() {
     let world = lending_world();
-    script(&world, "decoy", "fallback: {skill: jots}", "exit 1");
+    script(&world, "decoy", "fallback: jots", "exit 1");
     world.write("skills/inner.yaml", format!("name: inner\nsteps: [{{name: a, skill: jots, input: {CODE}}}]"));
     for (step, asked) in [
         (format!("skill: jots, input: {CODE}"), ANY_CODE),
