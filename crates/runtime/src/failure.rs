@@ -51,6 +51,9 @@ pub fn sandbox_hint(isolation: Isolation, action: &str) -> &'static str {
         Isolation::Landlock if is("start a program through") => {
             "Start the program by its own path, allow `ptrace` in the container's seccomp profile, or allow user namespaces."
         }
+        Isolation::Landlock if is("keep track of the skill's current folder") => {
+            "Raise the hard limit on file locks (`ulimit -Hx`, or `LimitLOCKS=` in a systemd unit), or allow user namespaces."
+        }
         Isolation::Landlock if is("create a folder for private") => "Make `/dev/shm`, `/tmp` or `$TMPDIR` writable.",
         Isolation::Landlock if is("find the cell's processes") || is("list a process's") => {
             "Mount `/proc` without `hidepid`, on a kernel with `CONFIG_PROC_CHILDREN`, or allow user namespaces as `skillcell doctor` shows."

@@ -1,16 +1,16 @@
 //! Creates, moves, removes and alters files for the cell, with the errors that its own mounts would give.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::OnceLock;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, Timespec, Timestamps, XattrFlags};
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, RenameFlags, Timespec, Timestamps, XattrFlags};
 use rustix::io::{Errno, Result};
 
-use super::caller::{Answer, Caller, DONE, Target, name_of};
+use super::caller::{Answer, Caller, DONE, Target};
+use super::modes::{names_others, without_set_id};
 use super::opening::reopen;
-use super::paths::{Files, Origin, Place, find_below};
+use super::paths::{Files, Origin, Place};
 use super::queries::MAX_ATTRIBUTE_BYTES;
 use crate::error::checked;
 
@@ -68,24 +68,11 @@ impl Files {
         if place.found.is_some() { Err(Errno::EXIST) } else { self.entry(&place) }
     }
 
-    pub fn new_mode(&self, caller: &Caller<'_>, mode: u32) -> Result<Mode> {
-        Ok(without_set_id(mode)? & !Mode::from_raw_mode(self.family.umask_of(caller.thread)?))
-    }
-
-    /// The kernel has applied the supervisor's umask too, which the caller may have relaxed.
-    pub fn undo_own_umask(&self, file: &OwnedFd, wanted: Mode) {
-        static OWN: OnceLock<u32> = OnceLock::new();
-        let lost = wanted & Mode::from_raw_mode(*OWN.get_or_init(|| self.family.umask_of("self").unwrap_or(0)));
-        if let Some(Ok(status)) = (!lost.is_empty()).then(|| rustix::fs::fstat(file)) {
-            let _ = rustix::fs::chmod(name_of(file), Mode::from_raw_mode(status.st_mode) | lost);
-        }
-    }
-
     pub fn make_folder(&self, caller: &Caller<'_>, target: &Target, mode: u32) -> Result<Answer> {
-        let ((folder, name), mode) = (self.vacancy(caller, target)?, self.new_mode(caller, mode & 0o1777)?);
-        let folder = &folder.found()?.handle;
-        rustix::fs::mkdirat(folder, &name, mode)?;
-        find_below(folder.as_fd(), name.as_ref()).iter().for_each(|made| self.undo_own_umask(made, mode));
+        let (folder, name) = self.vacancy(caller, target)?;
+        let (mode, folder) = (self.new_mode(caller, &folder, mode & 0o1777)?, &folder.found()?.handle);
+        rustix::fs::mkdirat(folder, &name, mode.wanted)?;
+        mode.restore_below(folder, &name);
         Ok(DONE)
     }
 
@@ -95,7 +82,10 @@ impl Files {
             return Err(Errno::PERM);
         }
         let (folder, name) = self.new_entry(caller, target)?;
-        rustix::fs::mknodat(&folder.found()?.handle, name, kind, self.new_mode(caller, mode)?, 0).map(|()| DONE)
+        let (mode, folder) = (self.new_mode(caller, &folder, mode)?, &folder.found()?.handle);
+        rustix::fs::mknodat(folder, &name, kind, mode.wanted, 0)?;
+        mode.restore_below(folder, &name);
+        Ok(DONE)
     }
 
     pub fn make_link(&self, caller: &Caller<'_>, text: &[u8], target: &Target) -> Result<Answer> {
@@ -113,12 +103,14 @@ impl Files {
         rustix::fs::linkat(CWD, old, &folder.found()?.handle, name, AtFlags::SYMLINK_FOLLOW).map(|()| DONE)
     }
 
-    pub fn remove(&self, caller: &Caller<'_>, target: &Target, flags: u32) -> Result<Answer> {
+    pub fn remove(&mut self, caller: &Caller<'_>, target: &Target, flags: u32) -> Result<Answer> {
         let flags = AtFlags::from_bits_retain(flags);
         let place =
             self.named(caller, target, if flags.contains(AtFlags::REMOVEDIR) { Errno::INVAL } else { Errno::ISDIR })?;
         let (folder, name) = self.entry(&place)?;
-        rustix::fs::unlinkat(&folder.found()?.handle, name, flags).map(|()| DONE)
+        rustix::fs::unlinkat(&folder.found()?.handle, name, flags)?;
+        self.folders.remove(&place.path);
+        Ok(DONE)
     }
 
     pub fn rename(&mut self, caller: &Caller<'_>, from: &Target, to: &Target, flags: u32) -> Result<Answer> {
@@ -135,8 +127,8 @@ impl Files {
             return Err(Errno::NOTDIR);
         }
         rustix::fs::renameat_with(&old_folder.found()?.handle, old_name, &new_folder.found()?.handle, new_name, flags)?;
-        if source.is(FileType::Directory) {
-            self.folders.rename(&source.path, &goal.path);
+        if source.is(FileType::Directory) || goal.is(FileType::Directory) {
+            self.folders.rename(&source.path, &goal.path, flags.contains(RenameFlags::EXCHANGE));
         }
         Ok(DONE)
     }
@@ -200,7 +192,11 @@ impl Files {
             Some([_, length, _]) if length > MAX_ATTRIBUTE_BYTES => return Err(Errno::TOOBIG),
             Some([address, length, flags]) => {
                 let flags = XattrFlags::from_bits_retain(flags as u32);
-                rustix::fs::setxattr(file, name, &caller.bytes(address, length as usize)?, flags)?;
+                let value = caller.bytes(address, length as usize)?;
+                if names_others(&name, &value) {
+                    return Err(Errno::INVAL);
+                }
+                rustix::fs::setxattr(file, name, &value, flags)?;
                 if place.origin == Origin::Private {
                     self.storage.attribute_bytes.update(|bytes| bytes + length + NAME_BYTES);
                 }
@@ -208,10 +204,4 @@ impl Files {
         }
         Ok(DONE)
     }
-}
-
-/// A set-id file left in a writable grant would lend the user's rights to anyone on the host.
-fn without_set_id(mode: u32) -> Result<Mode> {
-    let forbidden = if rustix::process::geteuid().is_root() { Mode::SUID | Mode::SGID } else { Mode::SUID };
-    Some(Mode::from_raw_mode(mode & 0o7777)).filter(|mode| !mode.intersects(forbidden)).ok_or(Errno::PERM)
 }

@@ -8,9 +8,11 @@ mod caller;
 mod changes;
 mod datagrams;
 mod family;
+mod folders;
 mod groups;
 mod layout;
 mod loopback;
+mod modes;
 mod opening;
 mod paths;
 mod procfs;
@@ -181,8 +183,11 @@ impl Mediator {
 
             SYS_kill => signals::send(caller, family, a as i32, b as i32),
             SYS_pidfd_send_signal => signals::send_by_descriptor(caller, family, a as i32, b as i32),
-            SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
-                signals::only_own(caller, family, a as u32)
+            SYS_tkill => signals::send_exactly(caller, family, (a as u32, Some(a as u32)), b as i32, None),
+            SYS_tgkill => signals::send_exactly(caller, family, (a as u32, Some(b as u32)), c as i32, None),
+            SYS_rt_sigqueueinfo => signals::send_exactly(caller, family, (a as u32, None), b as i32, Some(c)),
+            SYS_rt_tgsigqueueinfo => {
+                signals::send_exactly(caller, family, (a as u32, Some(b as u32)), c as i32, Some(d))
             }
             SYS_fcntl if c as u32 == 0 => Ok(Answer::Resume),
             SYS_fcntl => signals::only_own(caller, family, c as u32),
@@ -199,6 +204,10 @@ impl Mediator {
             | SYS_sched_getattr
             | SYS_sched_rr_get_interval => family.require(a as u32).map(|()| Answer::Resume),
             SYS_getpriority | SYS_ioprio_get => family.require(b as u32).map(|()| Answer::Resume),
+            SYS_prlimit64 if b as u32 == crate::seccomp::FOLDER_LIMIT => {
+                family.require(if a as u32 == 0 { caller.thread } else { a as u32 })?;
+                files.folders.show_limit(caller, d)
+            }
             SYS_prlimit64 | SYS_sched_setaffinity | SYS_sched_setparam | SYS_sched_setscheduler | SYS_sched_setattr => {
                 self.allow_change(caller, a as u32)
             }

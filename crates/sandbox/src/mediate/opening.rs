@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{CWD, FileType, Mode, OFlags, Stat};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result};
 use rustix::pipe::PipeFlags;
 
@@ -95,9 +95,9 @@ impl Files {
     }
 
     fn create(&self, caller: &Caller<'_>, folder: &Place, name: &Path, how: OFlags, mode: u32) -> Result<OwnedFd> {
-        let (folder, mode) = (&folder.found()?.handle, self.new_mode(caller, mode)?);
-        let file = rustix::fs::openat(folder, name, how | OURS, mode)?;
-        self.undo_own_umask(&file, mode);
+        let mode = self.new_mode(caller, folder, mode)?;
+        let file = rustix::fs::openat(&folder.found()?.handle, name, how | OURS, mode.wanted)?;
+        mode.restore(&file);
         Ok(file)
     }
 
@@ -157,10 +157,10 @@ impl Files {
             return Err(Errno::ACCESS);
         }
         let is_same = |real: Stat| (real.st_dev, real.st_ino) == (status.st_dev, status.st_ino);
-        let is_found = caller.call.number != libc::SYS_execve
+        let how = if target.follows { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
+        let is_found = target.path.is_empty()
             || target.path == place.path.as_os_str().as_bytes()
-            || [&b"/proc/"[..], b"/dev/fd/"].iter().any(|own| target.path.starts_with(own))
-            || rustix::fs::stat(as_the_kernel_finds(caller, &target.path)).is_ok_and(is_same);
+            || rustix::fs::statat(CWD, as_the_kernel_finds(caller, target), how).is_ok_and(is_same);
         if is_found { Ok(Answer::Resume) } else { run_instead(caller, &place.path) }
     }
 
@@ -241,8 +241,14 @@ pub(super) fn reopen(handle: &OwnedFd, how: OFlags) -> Result<OwnedFd> {
     rustix::io::retry_on_intr(|| rustix::fs::open(name_of(handle), how | OURS, Mode::empty()))
 }
 
-/// The path from the folder that the kernel has as the caller's current one.
-pub(super) fn as_the_kernel_finds(caller: &Caller<'_>, path: &[u8]) -> Vec<u8> {
-    let start = if path.starts_with(b"/") { String::new() } else { format!("/proc/{}/cwd/", caller.thread) };
-    [start.as_bytes(), path].concat()
+/// A path that leads us where the kernel would lead the caller, from its real current folder or its descriptor.
+pub(super) fn as_the_kernel_finds(caller: &Caller<'_>, target: &Target) -> Vec<u8> {
+    let own = |part: &str, rest: &[u8]| [format!("/proc/{}/{part}", caller.thread).as_bytes(), rest].concat();
+    let aliases = [("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd/")];
+    let aliased = aliases.iter().find_map(|(alias, part)| Some(own(part, target.path.strip_prefix(alias.as_bytes())?)));
+    aliased.unwrap_or_else(|| match target.folder {
+        _ if target.path.starts_with(b"/") => target.path.clone(),
+        libc::AT_FDCWD => own("cwd/", &target.path),
+        number => own(&format!("fd/{number}/"), &target.path),
+    })
 }

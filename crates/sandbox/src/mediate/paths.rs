@@ -16,9 +16,9 @@ use rustix::io::{Errno, Result};
 
 use super::caller::{Caller, Privileges, Target, name_of};
 use super::family::Family;
+use super::folders::Folders;
 use super::layout::Anchors;
 use super::opening::Devices;
-use super::queries::Folders;
 use super::storage::{STORAGE_PREFIX, Storage};
 use crate::resolve::MAX_LINKS;
 use crate::tree::{MASK_FILE, MASK_FOLDER};
@@ -97,7 +97,7 @@ impl Files {
         let path = Path::new(OsStr::from_bytes(&target.path));
         Ok(match target.folder {
             _ if path.is_absolute() => path.to_owned(),
-            libc::AT_FDCWD => self.folders.current(caller.thread)?.join(path),
+            libc::AT_FDCWD => self.folders.join(caller.thread, path)?,
             number => {
                 let folder = self.identify(caller.descriptor(number)?)?;
                 if !folder.is(FileType::Directory) {

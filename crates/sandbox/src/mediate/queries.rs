@@ -1,11 +1,9 @@
-//! Answers questions about files, and keeps each process's current folder.
+//! Answers questions about files, and about the current folder.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, CWD, FileType};
 use rustix::io::{Errno, Result};
@@ -17,68 +15,6 @@ use crate::error::checked;
 use crate::system::HOST_NAME;
 
 pub(super) const MAX_ATTRIBUTE_BYTES: u64 = 64 << 10;
-const MAX_FOLDERS: usize = 100_000;
-/// Far from any limit that a user would set.
-const FIRST_FOLDER: u64 = 1 << 40;
-
-/// The kernel cannot make a private folder the current one under its name in the cell.
-///
-/// So a process carries the number of its folder in `RLIMIT_LOCKS`, which Linux has long ignored. Like a current folder,
-/// that is shared by threads, copied by `fork` and kept by `execve`. Changing it only picks another name from the list.
-pub(super) struct Folders {
-    first: PathBuf,
-    paths: Vec<PathBuf>,
-    numbers: HashMap<PathBuf, usize>,
-}
-
-impl Folders {
-    pub fn new(first: &Path) -> Self {
-        Self { first: first.to_owned(), paths: Vec::new(), numbers: HashMap::new() }
-    }
-
-    pub fn current(&self, thread: u32) -> Result<&Path> {
-        if self.paths.is_empty() {
-            return Ok(&self.first);
-        }
-        let number = limit_of(thread, None)?.rlim_cur.wrapping_sub(FIRST_FOLDER);
-        Ok(self.paths.get(number as usize).unwrap_or(&self.first))
-    }
-
-    fn set(&mut self, thread: u32, path: PathBuf) -> Result<()> {
-        let number = match self.numbers.get(&path) {
-            Some(number) => *number,
-            None if self.paths.len() >= MAX_FOLDERS => return Err(Errno::NOMEM),
-            None => {
-                self.paths.push(path.clone());
-                *self.numbers.entry(path).or_insert(self.paths.len() - 1)
-            }
-        };
-        let limit = libc::rlimit { rlim_cur: FIRST_FOLDER + number as u64, ..limit_of(thread, None)? };
-        limit_of(thread, Some(&limit)).map(drop)
-    }
-
-    /// A current folder goes with its name.
-    pub fn rename(&mut self, from: &Path, to: &Path) {
-        for path in &mut self.paths {
-            if let Ok(rest) = path.strip_prefix(from) {
-                self.numbers.remove(path);
-                *path = to.components().chain(rest.components()).collect();
-            }
-        }
-    }
-
-    pub fn forget(&mut self) {
-        self.paths.clear();
-        self.numbers.clear();
-    }
-}
-
-fn limit_of(thread: u32, new: Option<&libc::rlimit>) -> Result<libc::rlimit> {
-    let mut old = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    let new = new.map_or(std::ptr::null(), std::ptr::from_ref);
-    // SAFETY: the call reads one `rlimit` unless that is null, and writes one.
-    checked(unsafe { libc::prlimit(thread as i32, libc::RLIMIT_LOCKS, new, &mut old) }).map(|_| old)
-}
 
 impl Files {
     pub fn status(&self, caller: &Caller<'_>, target: &Target, into: u64) -> Result<Answer> {
@@ -188,8 +124,8 @@ impl Files {
             return Err(Errno::NOTDIR);
         }
         rustix::fs::accessat(CWD, place.name()?, Access::EXEC_OK, AtFlags::EACCESS)?;
-        self.folders.set(caller.thread, place.path)?;
-        let real = [as_the_kernel_finds(caller, &target.path), b"/.".into()].concat();
+        self.folders.set(caller, place.path)?;
+        let real = [as_the_kernel_finds(caller, target), b"/.".into()].concat();
         Ok(if target.path.is_empty() || rustix::fs::stat(real).is_ok() { Answer::Resume } else { DONE })
     }
 }

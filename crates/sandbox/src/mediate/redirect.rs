@@ -1,4 +1,4 @@
-//! Has a thread repeat its `execve` with another path, where the kernel cannot follow the one that it gave: a link
+//! Has a thread repeat its `execve` or `execveat` with another path, where the kernel cannot follow the one that it gave: a link
 //! among the private files, as in a virtual environment under `/tmp`. Landlock decides on the new path as on any other.
 
 use std::os::unix::ffi::OsStrExt;
@@ -13,8 +13,8 @@ use crate::error::checked;
 const RESTART: i32 = 513;
 /// What code may use below the stack pointer, and some more.
 const RED_ZONE: u64 = 256;
-/// Where the first argument and the stack pointer are among the registers.
-const PLACES: [usize; 2] = if cfg!(target_arch = "x86_64") { [14, 19] } else { [0, 31] };
+/// Where the first two arguments and the stack pointer are among the registers.
+const PLACES: [usize; 3] = if cfg!(target_arch = "x86_64") { [14, 13, 19] } else { [0, 1, 31] };
 
 pub(super) fn run_instead(caller: &Caller<'_>, program: &Path) -> Result<Answer> {
     let thread = caller.thread as libc::pid_t;
@@ -37,7 +37,8 @@ pub(super) fn run_instead(caller: &Caller<'_>, program: &Path) -> Result<Answer>
     let mut set = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of_val(&registers) };
     let kind = libc::NT_PRSTATUS as usize;
     let redirected = is_the_caller.and_then(|()| trace(libc::PTRACE_GETREGSET, kind, &raw mut set)).and_then(|_| {
-        let ([argument, stack], path) = (PLACES, [program.as_os_str().as_bytes(), b"\0"].concat());
+        let ([first, second, stack], path) = (PLACES, [program.as_os_str().as_bytes(), b"\0"].concat());
+        let argument = if caller.call.number == libc::SYS_execve { first } else { second };
         let address = registers[stack].wrapping_sub(RED_ZONE + path.len() as u64);
         // With no room there, the call fails instead of coming round again.
         registers[argument] = write_to(caller.thread, address, &path).map_or(0, |()| address);

@@ -46,7 +46,27 @@ pub(super) fn send_by_descriptor(caller: &Caller<'_>, family: &Family, fd: i32, 
     deliver(family, field(&facts, "Pid:").ok_or(Errno::SRCH)? as u32, signal).map(|()| DONE)
 }
 
-/// For what is aimed at a thread, or is sent later: only within the caller's process.
+/// As `tgkill` does if there is a `thread`, and as `sigqueue` does if there is the address of a `siginfo`.
+pub(super) fn send_exactly(
+    caller: &Caller<'_>,
+    family: &Family,
+    (process, thread): (u32, Option<u32>),
+    signal: i32,
+    details: Option<u64>,
+) -> Result<Answer> {
+    if family.share_process(caller.thread, process) {
+        return Ok(Answer::Resume);
+    }
+    if thread.is_some_and(|thread| !family.share_process(process, thread)) {
+        return Err(Errno::SRCH);
+    }
+    let mut details = details.map(|address| caller.bytes(address, size_of::<libc::siginfo_t>())).transpose()?;
+    details.iter_mut().for_each(|bytes| bytes[..size_of::<i32>()].copy_from_slice(&signal.to_ne_bytes()));
+    let scope = PidfdFlags::from_bits_retain(if thread.is_some() { libc::PIDFD_THREAD } else { 0 });
+    deliver_with(family, thread.unwrap_or(process), scope, signal, details.as_deref()).map(|()| DONE)
+}
+
+/// For what is sent later: only within the caller's process.
 pub(super) fn only_own(caller: &Caller<'_>, family: &Family, pid: u32) -> Result<Answer> {
     if family.share_process(caller.thread, pid) {
         Ok(Answer::Resume)
@@ -55,13 +75,19 @@ pub(super) fn only_own(caller: &Caller<'_>, family: &Family, pid: u32) -> Result
     }
 }
 
-/// By a descriptor that is taken before the check, so that the number cannot pass to another process in between.
 fn deliver(family: &Family, pid: u32, signal: i32) -> Result<()> {
-    let process = Pid::from_raw(pid as i32).and_then(|pid| rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok());
-    let process = process.ok_or(Errno::SRCH)?;
+    deliver_with(family, pid, PidfdFlags::empty(), signal, None)
+}
+
+/// By a descriptor that is taken before the check, so that the number cannot pass to another process in between.
+/// Before Linux 6.9 there is none for a thread, and the first thread stands for its process.
+fn deliver_with(family: &Family, pid: u32, scope: PidfdFlags, signal: i32, details: Option<&[u8]>) -> Result<()> {
+    let open = |scope| rustix::process::pidfd_open(Pid::from_raw((pid as i32).max(0))?, scope).ok();
+    let process = open(scope).or_else(|| open(PidfdFlags::empty())).ok_or(Errno::SRCH)?;
     family.require(pid)?;
-    // SAFETY: without a `siginfo` the call takes no memory.
-    checked(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, 0usize, 0) }).map(drop)
+    let details = details.map_or(std::ptr::null(), <[u8]>::as_ptr);
+    // SAFETY: the call reads one `siginfo` unless that is null.
+    checked(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, details, 0) }).map(drop)
 }
 
 /// Adds `SA_RESTART` to a handler for `SIGCHLD`. A signal ends the wait for the supervisor, and shells take a `stat`

@@ -171,7 +171,12 @@ impl Sockets {
                 let target = Target { folder: libc::AT_FDCWD, path, follows: false };
                 let in_use = |errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno };
                 let (folder, name) = files.new_entry(caller, &target).map_err(in_use)?;
-                rustix::net::bind(held, &SocketAddrUnix::new(folder.name()?.join(name))?)?;
+                // The file gets the socket's own mode, less the umask even under a default ACL.
+                let own = rustix::fs::fstat(held)?.st_mode & 0o777;
+                let mode = files.new_mode(caller, &folder, own & !files.family.umask_of(caller.thread)?)?;
+                rustix::fs::fchmod(held, mode.wanted)?;
+                rustix::net::bind(held, &SocketAddrUnix::new(folder.name()?.join(&name))?)?;
+                mode.restore_below(&folder.found()?.handle, &name);
             }
             // Abstract names are the whole machine's. A file that has lost its name is nobody else's.
             (Kind::Unix, None) => {

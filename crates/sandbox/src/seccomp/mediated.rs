@@ -42,7 +42,7 @@ const OLDER: [&[c_long]; 2] = [
 /// Their first argument is a process, or 0 for the caller.
 #[rustfmt::skip]
 const AIMED: &[c_long] = &[
-    SYS_getpgid, SYS_getsid, SYS_get_robust_list, SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_getparam,
+    SYS_getpgid, SYS_getsid, SYS_get_robust_list, SYS_sched_getaffinity, SYS_sched_getparam,
     SYS_sched_getscheduler, SYS_sched_getattr, SYS_sched_rr_get_interval, SYS_sched_setaffinity, SYS_sched_setparam,
     SYS_sched_setscheduler, SYS_sched_setattr,
 ];
@@ -86,11 +86,18 @@ const OPTIONS: Rule = {
     when(1, &[SOL_SOCKET as u32], &OF_SOCKETS, &OTHERS)
 };
 
+/// The supervisor keeps a process's current folder in it. Its type varies with the C library.
+#[allow(clippy::unnecessary_cast)]
+pub(crate) const FOLDER_LIMIT: u32 = RLIMIT_LOCKS as u32;
+
+const OBSERVED_IF_AIMED: Rule = when(0, &[0], &Allow, &Observe);
 const OWN_OR_OBSERVED: Rule = when(1, &[0], &Allow, &Observe);
 const IOPRIO_WHO_PROCESS: u32 = 1;
 
 const CONDITIONS: &[(&[c_long], Rule)] = &[
-    (AIMED, when(0, &[0], &Allow, &Observe)),
+    (AIMED, OBSERVED_IF_AIMED),
+    (&[SYS_prlimit64], when(1, &[FOLDER_LIMIT], &Observe, &OBSERVED_IF_AIMED)),
+    (&[SYS_setrlimit], when(0, &[FOLDER_LIMIT], &IGNORED, &Allow)),
     (&[SYS_getpriority, SYS_setpriority], when(0, &[PRIO_PROCESS], &OWN_OR_OBSERVED, &Fail(EPERM))),
     (&[SYS_ioprio_get, SYS_ioprio_set], when(0, &[IOPRIO_WHO_PROCESS], &OWN_OR_OBSERVED, &Fail(EPERM))),
     (&[SYS_ioctl], REQUESTS),

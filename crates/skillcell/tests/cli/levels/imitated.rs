@@ -103,3 +103,133 @@ fn a_file_can_be_given_to_no_group_but_the_users_first() {
     let refusal = if rustix::process::geteuid().is_root() { "EPERM" } else { "EINVAL" };
     gives(&world, &["--allow-write", "."], json!([null, refusal]));
 }
+
+/// `acl(...)` is an attribute's value, from entries of a tag, rights and perhaps an id.
+const ACL: &str = "import socket, struct
+def acl(*entries): return struct.pack('<I', 2) + b''.join(struct.pack('<HHi', *(*entry, -1)[:3]) for entry in entries)
+";
+
+#[test]
+fn a_new_file_gets_the_skills_umask_or_its_folders_default_acl() {
+    let world = World::new();
+    let code = "import shutil
+def modes(umask, default):
+    os.umask(0o22); os.mkdir('d')
+    if default: os.setxattr('d', 'system.posix_acl_default', default)
+    os.umask(umask); write('d/file'); os.mkdir('d/folder'); os.mkfifo('d/pipe'); socket.socket(socket.AF_UNIX).bind('d/socket')
+    found = ' '.join(oct(os.stat('d/' + name).st_mode)[-3:] for name in ['file', 'folder', 'pipe', 'socket'])
+    shutil.rmtree('d'); return found
+shared = acl((1, 7), (4, 7), (32, 0))
+reply([modes(0, None), modes(0o77, None), modes(0o22, shared), modes(0o77, shared), modes(0, shared)[:11]])";
+    world.python("", &format!("{ACL}{code}"));
+    let expected = ["666 777 666 777", "600 700 600 700", "660 770 660 750", "660 770 660 700", "660 770 660"];
+    gives(&world, &["--allow-write", "."], json!(expected));
+}
+
+#[test]
+fn an_ordinary_users_acl_names_nobody_else() {
+    let world = World::new();
+    let code = "os.makedirs('d', exist_ok=True)
+def share(kind, user, group):
+    return attempt(os.setxattr, 'd', 'system.posix_acl_' + kind, acl((1, 7), (2, 7, user), (4, 5), (8, 5, group), (16, 7), (32, 0)))
+ids = [(os.getuid(), os.getgid()), (4242, os.getgid()), (os.getuid(), 4242)]
+reply([[share(kind, *pair) for pair in ids] for kind in ['access', 'default']])";
+    world.python("", &format!("{ACL}{code}"));
+    let refusal = (!rustix::process::geteuid().is_root()).then_some("EINVAL");
+    gives(&world, &["--allow-write", "."], json!(vec![[None, refusal, refusal]; 2]));
+}
+
+#[test]
+fn a_private_link_starts_its_program_whatever_the_host_has_at_that_path() {
+    let world = World::new();
+    world.write("home/present", "the host's");
+    world.sh("cp /usr/bin/true ../skill/tool");
+    let code = format!(
+        "import ctypes
+home, execveat = {:?}, {{'x86_64': 322, 'aarch64': 281}}[os.uname().machine]
+def start(folder, path):
+    if os.fork() == 0:
+        ctypes.CDLL(None).syscall(execveat, folder, path.encode(), (ctypes.c_char_p * 2)(b'tool', None), None, 0); os._exit(9)
+    return os.wait()[1]
+def ways(name):
+    path = home + '/' + name; os.symlink(os.environ['SKILL_DIR'] + '/tool', path)
+    return [start(-100, path), start(os.open('.', os.O_RDONLY), '../home/' + name), start(-100, '/proc/self/root' + path)]
+reply([ways('present'), ways('absent'), start(-100, '/proc/self/fd/%d' % os.open(os.environ['SKILL_DIR'] + '/tool', os.O_RDONLY))])",
+        world.path("home")
+    );
+    world.python("", &code);
+    for level in ["namespaces", "landlock"] {
+        let result = world.run(&["--allow-read", ".", "--isolation", level]).result();
+        assert_eq!(result, json!([[0, 0, 0], [0, 0, 0], 0]), "{level}");
+    }
+}
+
+#[test]
+fn a_restarting_handler_disturbs_no_call_and_another_still_ends_a_read() {
+    let world = World::new();
+    world.python(
+        "",
+        "import signal
+signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False); signal.setitimer(0, 0.002, 0.002)
+outcomes = {(attempt(os.mkdir, '/var/tmp/d'), os.path.exists('/var/tmp/d'), attempt(os.rmdir, '/var/tmp/d')) for _ in range(300)}
+import ctypes; libc = ctypes.CDLL(None, use_errno=True); signal.siginterrupt(signal.SIGALRM, True)
+libc.read(os.pipe()[0], ctypes.create_string_buffer(1), 1); signal.setitimer(0, 0)
+reply([list(outcomes), errno.errorcode[ctypes.get_errno()]])",
+    );
+    gives(&world, &["--timeout", "2m"], json!([[[null, true, null]], "EINTR"]));
+}
+
+#[test]
+fn the_current_folder_is_not_whatever_takes_its_name() {
+    let world = World::new();
+    world.python(
+        "",
+        "import ctypes
+a, b = '/var/tmp/a', '/var/tmp/b'
+def exchange(): ctypes.CDLL(None).renameat2(-100, a.encode(), -100, b.encode(), 2); return os.getcwd()
+def lost(): return [attempt(write, 'file'), attempt(os.getcwd), os.listdir(a)]
+os.mkdir(a); os.mkdir(b); os.chdir(b); seen = [exchange(), exchange()]
+os.chdir(a); os.rename(a, a); seen.append(os.getcwd()); os.rename(b, a); seen.append(lost())
+os.chdir(a); os.rmdir(a); os.mkdir(a); seen.append(lost())
+os.chdir('../a'); write('file'); reply(seen + [os.listdir(a)])",
+    );
+    let lost = json!(["ENOENT", "ENOENT", []]);
+    gives(&world, &[], json!(["/var/tmp/a", "/var/tmp/b", "/var/tmp/a", lost, lost, ["file"]]));
+}
+
+#[test]
+fn a_limit_on_locks_leaves_the_current_folder_alone_or_is_refused_with_a_remedy() {
+    let world = World::new();
+    world.python(
+        "",
+        "import resource
+start = os.getcwd(); os.chdir('/var/tmp'); resource.setrlimit(10, (1, 1)); kept = os.getcwd()
+os.chdir('/usr'); moved = os.getcwd(); os.chdir(start); reply([kept, moved, os.getcwd() == start])",
+    );
+    let expected = json!(["/var/tmp", "/usr", true]);
+    gives(&world, &[], expected.clone());
+    let under = |limits: &str| {
+        let mut command = world.host_command("prlimit");
+        finish(command.arg(format!("--locks={limits}")).arg(program()).args(["run", "../skill"]).args(super::LANDLOCK))
+    };
+    for limits in ["100:100", "0:100", "1:2"] {
+        assert_eq!(under(limits).clean(), expected, "{limits}");
+    }
+    assert_has(&under("0:0").error(2, "SANDBOX_UNAVAILABLE")["hint"], "ulimit -Hx");
+}
+
+#[test]
+fn a_child_gets_a_queued_signal_and_one_for_its_thread() {
+    let world = World::new();
+    world.python(
+        "",
+        "import ctypes, signal
+libc = ctypes.CDLL(None); signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+def received(send):
+    child = os.fork()
+    if child == 0: os._exit(signal.sigwaitinfo([signal.SIGUSR1]).si_status)
+    return [send(child), os.waitstatus_to_exitcode(os.wait()[1])]
+reply([received(lambda pid: libc.sigqueue(pid, signal.SIGUSR1, 42)), received(lambda pid: libc.tgkill(pid, pid, signal.SIGTERM))])",
+    );
+    gives(&world, &[], json!([[0, 42], [0, -15]]));
+}
