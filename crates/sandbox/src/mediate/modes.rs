@@ -24,7 +24,8 @@ impl Files {
     pub fn new_mode(&self, caller: &Caller<'_>, folder: &Place, mode: u32) -> Result<NewMode> {
         static OWN_UMASK: OnceLock<u32> = OnceLock::new();
         let mode = without_set_id(mode)?;
-        if rustix::fs::getxattr(folder.name()?, DEFAULT_ACL, &mut [0u8; 0][..]).is_ok_and(|length| length > 0) {
+        // No ACL fits in one byte.
+        if rustix::fs::getxattr(folder.name()?, DEFAULT_ACL, &mut [0u8; 1][..]) == Err(Errno::RANGE) {
             return Ok(NewMode { wanted: mode, lost: Mode::empty() });
         }
         let wanted = mode & !Mode::from_raw_mode(self.family.umask_of(caller.thread)?);

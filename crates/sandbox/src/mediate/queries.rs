@@ -101,12 +101,13 @@ impl Files {
         room: u64,
     ) -> Result<Answer> {
         let place = self.find(caller, target)?;
-        let mut value = vec![0; room.min(MAX_ATTRIBUTE_BYTES) as usize];
+        // With no room, the call asks only for the length.
+        let mut value = vec![0; if room == 0 { MAX_ATTRIBUTE_BYTES } else { room.min(MAX_ATTRIBUTE_BYTES) } as usize];
         let length = match name {
             Some(name) => rustix::fs::getxattr(place.name()?, caller.string(name)?, &mut value[..])?,
             None => rustix::fs::listxattr(place.name()?, &mut value[..])?,
         };
-        caller.write(into, value.get(..length).unwrap_or_default()).map(|()| Answer::Value(length as i64))
+        caller.write(into, &value[..length.min(room as usize)]).map(|()| Answer::Value(length as i64))
     }
 
     pub fn name_folder(&self, caller: &Caller<'_>, into: u64, room: u64) -> Result<Answer> {

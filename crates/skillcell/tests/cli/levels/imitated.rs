@@ -233,3 +233,13 @@ reply([received(lambda pid: libc.sigqueue(pid, signal.SIGUSR1, 42)), received(la
     );
     gives(&world, &[], json!([[0, 42], [0, -15]]));
 }
+
+#[test]
+fn the_length_of_an_attribute_can_be_asked_for() {
+    let world = World::new();
+    let code = "import ctypes; libc, name = ctypes.CDLL(None), b'system.posix_acl_default'
+os.makedirs('d', exist_ok=True); os.setxattr('d', name, acl((1, 7), (4, 7), (32, 0)))
+reply([libc.getxattr(b'd', name, None, 0), libc.listxattr(b'd', None, 0) > len(name), len(os.getxattr('d', name))])";
+    world.python("", &format!("{ACL}{code}"));
+    gives(&world, &["--allow-write", "."], json!([28, true, 28]));
+}
