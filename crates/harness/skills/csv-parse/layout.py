@@ -1,0 +1,100 @@
+"""Finds a table's delimiter and header from its first rows, and refuses where two readings are plausible."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from statistics import median_high
+from typing import NamedTuple
+
+SAMPLE_ROWS = 200
+NUMBER_OR_DATE = re.compile(r"\W*\d[\d\W]*")
+
+
+class Failure(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[str]
+    width: int  # Without the empty cells at its end.
+
+    def has_values(self) -> bool:
+        return any(map(NUMBER_OR_DATE.fullmatch, self.cells))
+
+    def is_one_cell(self) -> bool:
+        return sum(bool(cell.strip()) for cell in self.cells) == 1
+
+
+def read_rows(lines: Iterable[str], delimiter: str, *, strict: bool, spaced: bool = False) -> Iterator[Row]:
+    """The rows that are not empty."""
+    number = 0
+    try:
+        for number, cells in enumerate(
+            csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=spaced), 1
+        ):
+            width = len(cells)
+            while width and not cells[width - 1].strip():
+                width -= 1
+            if width:
+                yield Row(number, cells, width)
+    except csv.Error as error:
+        rule = "A cell that starts with a quote must end with one, and double any inside"
+        raise Failure("MALFORMED_CSV", f"row {number + 1}: {error}. {rule}") from error
+
+
+def sample(lines: list[str], delimiter: str) -> list[Row]:
+    return list(islice(read_rows(lines, delimiter, strict=False), SAMPLE_ROWS))
+
+
+def find_delimiter(lines: list[str]) -> str:
+    split = {mark: [row for row in sample(lines, mark) if len(row.cells) > 1] for mark in ",;\t|"}
+    most = max(map(len, split.values()))
+    likely = [mark for mark, rows in split.items() if 2 * len(rows) > most]
+    if len(likely) < 2:
+        return likely[0] if likely else ","
+    # Decimal commas split every row but the header, so the true delimiter also splits the first row that a rival does.
+    firsts = {first_of_table(split[mark]).number for mark in likely}
+    fitting = [mark for mark in likely if firsts <= {row.number for row in split[mark]}]
+    if len(fitting) != 1:
+        marks = " or ".join(map(repr, likely))
+        raise Failure("AMBIGUOUS_DELIMITER", f"the cells could be separated by {marks}. Set `delimiter`")
+    return fitting[0]
+
+
+def first_of_table(rows: list[Row]) -> Row:
+    """The first row that is as wide as most are."""
+    usual = max(2, median_high(row.width for row in rows))
+    return next((row for row in rows if row.width >= usual), rows[0])
+
+
+def find_header(rows: list[Row]) -> Row:
+    full = first_of_table(rows)
+    above = [row for row in rows if row.number < full.number]
+    if not above:
+        # A note such as `Account,123` can be as wide as the table under it.
+        after_gap = next((row for last, row in zip(rows, rows[1:10]) if row.number > last.number + 1), None)
+        if after_gap and full.has_values() and after_gap.width >= full.width and not after_gap.has_values():
+            raise ambiguous_header(full, after_gap)
+        return full
+    last = above[-1]
+    if full.number > last.number + 1:
+        return full
+    if full.has_values() and len(above) == 1 and not last.is_one_cell() and not last.has_values():
+        return last  # Its last columns have no name.
+    # A spreadsheet pads a title with delimiters. Without them, it may head one column whose cells have a comma.
+    is_title = (last.is_one_cell() or last.has_values()) and (len(last.cells) > 1 or full.width > 2)
+    if is_title and not full.has_values():
+        return full
+    raise ambiguous_header(next((row for row in above if not row.is_one_cell()), above[0]), full)
+
+
+def ambiguous_header(first: Row, second: Row) -> Failure:
+    either = " or ".join(f"row {row.number} ({str(row.cells[: row.width])[1:-1][:100]})" for row in (first, second))
+    advice = "Set `headerRow`, and for a file of one column a `delimiter` that it does not contain"
+    return Failure("AMBIGUOUS_HEADER", f"the header could be {either}. {advice}")
