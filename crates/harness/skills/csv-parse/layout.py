@@ -10,6 +10,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 SAMPLE_ROWS = 200
+MAX_NOTE_ROWS = 20
 NUMBER_OR_DATE = re.compile(r"\W*\d[\d\W]*")
 
 
@@ -74,22 +75,28 @@ def first_of_table(rows: list[Row]) -> Row:
 
 
 def find_header(rows: list[Row]) -> Row:
+    header = first_below_titles(rows)
+    # A block of notes, such as `Account,123`, can look like a table itself.
+    for last, row in zip(rows, rows[1:MAX_NOTE_ROWS]):
+        is_better = row.width > header.width or (row.width == header.width and header.has_values())
+        if header.number <= last.number < row.number - 1 and is_better and not row.has_values():
+            raise ambiguous_header(header, row)
+    return header
+
+
+def first_below_titles(rows: list[Row]) -> Row:
     full = first_of_table(rows)
-    above = [row for row in rows if row.number < full.number]
+    above = rows[: rows.index(full)]
     if not above:
-        # A note such as `Account,123` can be as wide as the table under it.
-        after_gap = next((row for last, row in zip(rows, rows[1:10]) if row.number > last.number + 1), None)
-        if after_gap and full.has_values() and after_gap.width >= full.width and not after_gap.has_values():
-            raise ambiguous_header(full, after_gap)
         return full
     last = above[-1]
-    if full.number > last.number + 1:
-        return full
-    if full.has_values() and len(above) == 1 and not last.is_one_cell() and not last.has_values():
+    is_set_apart = full.number > last.number + 1
+    if len(above) == 1 and not (is_set_apart or last.is_one_cell() or last.has_values()) and full.has_values():
         return last  # Its last columns have no name.
     # A spreadsheet pads a title with delimiters. Without them, it may head one column whose cells have a comma.
     is_title = (last.is_one_cell() or last.has_values()) and (len(last.cells) > 1 or full.width > 2)
-    if is_title and not full.has_values():
+    is_table = median_high(len(row.cells) for row in rows[len(above) + 1 :] or rows) > 1
+    if is_table and (is_set_apart or (is_title and not full.has_values())):
         return full
     raise ambiguous_header(next((row for row in above if not row.is_one_cell()), above[0]), full)
 

@@ -43,12 +43,12 @@ def name_columns(header: Row, filled: set[int]) -> dict[str, int]:
     written = {place: cell.strip() for place, cell in enumerate(header.cells) if cell.strip()}
     taken = set(written.values())
     columns: dict[str, int] = {}
+    counts: dict[str, int] = {}
     for place in sorted(filled | written.keys()):
         name = wanted = written.get(place, f"column {place + 1}")
-        count = 1
         while name in columns or (name in taken and name != written.get(place)):
-            count += 1
-            name = f"{wanted} ({count})"
+            counts[wanted] = counts.get(wanted, 1) + 1
+            name = f"{wanted} ({counts[wanted]})"
         columns[name] = place
     return columns
 

@@ -7,6 +7,8 @@ license: MIT
 runtime: python>=3.8
 protocol: handler
 sideEffects: [file-write]
+# Of two calls that change one file at once, one fails. So a server takes them in turn.
+concurrency: 1
 inputSchema:
   type: object
   properties:

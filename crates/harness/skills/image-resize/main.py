@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import io
 import os
+import struct
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 READ = ["JPEG", "PNG", "WEBP", "GIF", "AVIF", "TIFF", "BMP", "PPM"]
 WRITTEN = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".gif": "GIF"}
+ORIENTATION = ExifTags.Base.Orientation
 MAX_PIXELS = 128_000_000
 MAX_WRITTEN_PIXELS = 64_000_000
 MAX_FRAMES = 2000
+MAX_ANIMATION_PIXELS = 1_000_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses twice this, before it decodes anything.
 
 
@@ -28,8 +31,9 @@ def count_frames(image: Image.Image, kind: str, first_only: bool) -> int:
     count = 1 if first_only or image.format == "MPO" else getattr(image, "n_frames", 1)
     if count > 1 and (kind == "JPEG" or image.format == "TIFF"):
         raise Failure("SEVERAL_FRAMES", f"only one of the {count} frames or pages would be kept. Set `firstFrame`")
-    if count > MAX_FRAMES:
-        raise Failure("IMAGE_TOO_LARGE", f"the animation has over {MAX_FRAMES} frames")
+    if count > MAX_FRAMES or count * image.width * image.height > MAX_ANIMATION_PIXELS:
+        limit = f"{MAX_FRAMES} frames or {MAX_ANIMATION_PIXELS:,} pixels"
+        raise Failure("IMAGE_TOO_LARGE", f"the animation has over {limit}")
     return count
 
 
@@ -39,6 +43,15 @@ def target_size(width: int, height: int, request: dict[str, Any]) -> tuple[int, 
     scales = [request[side] / length for side, length in (("width", width), ("height", height)) if side in request]
     scale = min(scales if request["enlarge"] and scales else [*scales, 1])
     return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """`exif_transpose` also rewrites the EXIF data, which fails on some cameras' tags. So it sees only this one."""
+    frame = image.copy()
+    frame.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    frame.getexif()[ORIENTATION] = image.getexif().get(ORIENTATION, 1)
+    ImageOps.exif_transpose(frame, in_place=True)
+    return frame
 
 
 def to_plain_mode(frame: Image.Image) -> Image.Image:
@@ -57,7 +70,7 @@ def to_srgb(frame: Image.Image, profile: bytes | None, logger: Any) -> Image.Ima
     if profile:
         try:
             srgb = ImageCms.createProfile("sRGB")
-            colours = ImageCms.profileToProfile(colours, io.BytesIO(profile), srgb, outputMode="RGB") or colours  # type: ignore[arg-type]
+            colours = ImageCms.profileToProfile(colours, io.BytesIO(profile), srgb, outputMode="RGB") or colours
         except ImageCms.PyCMSError as error:
             logger.warning(f"the colour profile is ignored, as a browser would: {error}")
     if colours.mode == "CMYK" or frame.mode == "LA":
@@ -76,9 +89,9 @@ def resize(image: Image.Image, kind: str, request: dict[str, Any], logger: Any) 
     durations = []
     for index in range(count):
         image.seek(index)
-        frame = ImageOps.exif_transpose(image)
+        frame = upright(image)
         if not index:
-            original, exif, size = frame.size, frame.getexif(), target_size(*frame.size, request)
+            original, size = frame.size, target_size(*frame.size, request)
             if size[0] * size[1] * count > MAX_WRITTEN_PIXELS:
                 raise Failure("IMAGE_TOO_LARGE", f"the result would have over {MAX_WRITTEN_PIXELS:,} pixels")
         frame = to_plain_mode(frame)
@@ -93,7 +106,8 @@ def resize(image: Image.Image, kind: str, request: dict[str, Any], logger: Any) 
 
     options: dict[str, Any] = {"quality": int(request["quality"])}
     if request["keepExif"]:
-        options["exif"] = exif
+        options["exif"] = image.getexif()
+        options["exif"].pop(ORIENTATION, None)
     if count > 1:
         options |= {"save_all": True, "append_images": frames[1:], "duration": durations, "loop": plays}
         if kind == "GIF":
@@ -120,7 +134,7 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
             raise Failure("UNSUPPORTED_FORMAT", f"{path} is none of {', '.join(READ)}") from error
         except Image.DecompressionBombError as error:
             raise Failure("IMAGE_TOO_LARGE", f"{path} has over {MAX_PIXELS:,} pixels") from error
-        except (OSError, SyntaxError, ValueError, EOFError) as error:
+        except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
             raise Failure("INVALID_IMAGE", f"{path} is damaged, or cannot be written as {kind}: {error}") from error
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_bytes(data)

@@ -47,7 +47,7 @@ def load(path: str) -> Any:
         fail("FILE_TOO_LARGE", f"{path} is over {MAX_FILE_BYTES >> 20} MiB")
     hooks: dict[str, Any] = {"parse_constant": refuse_constant, "object_pairs_hook": unique_members}
     try:
-        return json.loads(file.read_bytes(), parse_float=Decimal, **hooks)
+        return json.loads(file.read_bytes(), parse_float=Decimal, parse_int=Decimal, **hooks)
     except (RecursionError, InvalidOperation):
         fail("UNSUPPORTED_JSON", f"{path} is nested too deeply, or has a number with too large an exponent")
 
@@ -84,7 +84,7 @@ def build_validator(request: dict[str, Any]) -> jsonschema_rs.Validator:
         if missing:
             fail(
                 "UNRESOLVED_REFERENCE",
-                f"the schema needs {missing[0]}. Nothing is fetched: list its file in `references`",
+                f"the schema needs {missing[0]}. Nothing is fetched: add a file with that path or `$id` to `references`",
             )
         fail("INVALID_SCHEMA", getattr(error, "message", str(error)))
 

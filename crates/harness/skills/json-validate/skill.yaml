@@ -18,7 +18,7 @@ inputSchema:
       x-lint-ignore: [open-object, unbounded-string]
     schema:
       description: The schema, in place of schemaPath. It is draft 2020-12 unless $schema names another.
-      type: [object, boolean]
+      type: object
       x-lint-ignore: [open-object]
     references:
       description: The other schema files that a $ref names, by relative path or by $id. Nothing is fetched.
