@@ -3,7 +3,7 @@ version: 1.0.0
 description: Read the sender and the subject of a support ticket.
 inputSchema:
   type: object
-  properties: {text: {type: string}}
+  properties: {text: {type: string, maxLength: 1000000}}
   required: [text]
   additionalProperties: false
 outputSchema:

@@ -3,7 +3,7 @@ version: 1.0.0
 description: Search the knowledge base.
 inputSchema:
   type: object
-  properties: {query: {type: string}}
+  properties: {query: {type: string, maxLength: 2000}}
   required: [query]
   additionalProperties: false
 outputSchema:

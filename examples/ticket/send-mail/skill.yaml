@@ -3,7 +3,10 @@ version: 1.0.0
 description: Send an email through the mail service.
 inputSchema:
   type: object
-  properties: {to: {type: string, format: email}, subject: {type: string}, body: {type: string}}
+  properties:
+    to: {type: string, format: email}
+    subject: {type: string, maxLength: 2000}
+    body: {type: string, maxLength: 1000000}
   required: [to, subject, body]
   additionalProperties: false
 outputSchema:

@@ -1,0 +1,87 @@
+"""Takes a screenshot of two pages, and compares them."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from compare import compare
+from PIL import Image
+from playwright.sync_api import Browser, Error, Request, sync_playwright
+
+MAX_PIXELS = 25_000_000
+MAX_LISTED = 100
+STEP_TIMEOUT_MS = 15_000
+PAGE_SIZE = """[document.documentElement, document.body ?? document.documentElement]
+    .flatMap(part => [part.scrollWidth, part.scrollHeight])"""
+
+
+class Failure(Exception):
+    def __init__(self, code: str, message: str, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.code, self.retryable = code, retryable
+
+
+def screenshot(browser: Browser, url: str, request: dict[str, Any], failed: list[Request]) -> Image.Image:
+    # Each page has its own cookies and cache.
+    page = browser.new_page(viewport={"width": int(request["width"]), "height": int(request["height"])})
+    page.set_default_timeout(STEP_TIMEOUT_MS)
+    page.on("requestfailed", lambda lost: failed.append(lost))
+    page.on("response", lambda response: failed.append(response.request) if response.status >= 400 else None)
+    # The first request is the page's.
+    sent: list[Request] = []
+    page.once("request", lambda first: sent.append(first))
+    try:
+        response = page.goto(url)
+        if response and not response.ok:
+            may_pass = response.status in (408, 429, 500, 502, 503, 504)
+            raise Failure("HTTP_ERROR", f"{response.url} answered {response.status}", retryable=may_pass)
+        page.wait_for_timeout(request["waitMs"])
+        if request["fullPage"]:
+            sizes = page.evaluate(PAGE_SIZE)
+            check_size(max(sizes[0::2]), max(sizes[1::2]))
+        png = page.screenshot(full_page=request["fullPage"], animations="disabled")
+    except Error as error:
+        cause = error.message.splitlines()[0].partition(" at http")[0]
+        may_pass = any(sign in cause for sign in ("ERR_CONNECTION", "ERR_EMPTY_RESPONSE", "Timeout"))
+        # The message names the host, so that skillcell can tell if it was one that it refused.
+        where = last_url(sent[0]) if sent else url
+        raise Failure("PAGE_FAILED", f"cannot show {where}: {cause}", retryable=may_pass) from None
+    page.close()
+    return Image.open(io.BytesIO(png))
+
+
+def last_url(request: Request) -> str:
+    return last_url(request.redirected_to) if request.redirected_to else request.url
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Failure("PAGE_TOO_LARGE", f"{width} by {height} is over {MAX_PIXELS:,} pixels: leave out `fullPage`")
+
+
+def invoke(request: dict[str, Any]) -> dict[str, Any]:
+    failed: list[Request] = []
+    with sync_playwright() as playwright:
+        try:
+            browser = playwright.chromium.launch()
+        except Error as error:
+            raise Failure("DEPENDENCY_MISSING", f"Chromium must be installed: {error.message}") from None
+        before, after = (screenshot(browser, request[side], request, failed) for side in ("before", "after"))
+    check_size(max(before.width, after.width), max(before.height, after.height))
+    difference = compare(before, after, request["tolerance"])
+    path = request.get("output", "/tmp/difference.png")
+    try:
+        difference.image.save(path, "PNG")
+    except OSError as error:
+        raise Failure("WRITE_FAILED", str(error)) from None
+    return {
+        "ssim": difference.ssim,
+        "changedPixels": difference.changed_pixels,
+        "width": difference.image.width,
+        "height": difference.image.height,
+        "regions": difference.regions[:MAX_LISTED],
+        "regionCount": len(difference.regions),
+        "image": path,
+        "failedRequests": sorted({lost.url for lost in failed})[:MAX_LISTED],
+    }
