@@ -76,7 +76,7 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
     length = sum(len(message["content"]) for message in messages)
     if length > MAX_INPUT_CHARACTERS:
         raise Failure("INPUT_TOO_LARGE", f"the messages have {length:,} characters, over {MAX_INPUT_CHARACTERS:,}")
-    body = {name: request[name] for name in ("model", "temperature") if name in request}
+    body: dict[str, Any] = {name: request[name] for name in ("model", "temperature") if name in request}
     url, key = request["baseUrl"].rstrip("/") + "/chat/completions", context.secrets.get("LLM_API_KEY")
 
     # Some servers silently ignore the newer name, whereas models that need it refuse the older.

@@ -25,7 +25,7 @@ class Difference(NamedTuple):
 def window_means(values: NDArray[Any]) -> NDArray[Any]:
     for _ in range(2):
         count = len(values) - WINDOW + 1
-        values = np.add.reduce([values[at : at + count] for at in range(WINDOW)], dtype=np.int32).swapaxes(0, 1)
+        values = sum((values[at : at + count] for at in range(1, WINDOW)), values[:count]).swapaxes(0, 1)
     return np.asarray(values / WINDOW**2)
 
 

@@ -60,13 +60,14 @@ def check_size(width: int, height: int) -> None:
         raise Failure("PAGE_TOO_LARGE", f"{width} by {height} is over {MAX_PIXELS:,} pixels: leave out `fullPage`")
 
 
-def invoke(request: dict[str, Any]) -> dict[str, Any]:
+def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
     failed: list[Request] = []
     with sync_playwright() as playwright:
         try:
             browser = playwright.chromium.launch()
         except Error as error:
-            raise Failure("DEPENDENCY_MISSING", f"Chromium must be installed: {error.message}") from None
+            context.logger.error(error.message)
+            raise Failure("DEPENDENCY_MISSING", "Chromium did not start: install it, as `chromium` on PATH") from None
         before, after = (screenshot(browser, request[side], request, failed) for side in ("before", "after"))
     check_size(max(before.width, after.width), max(before.height, after.height))
     difference = compare(before, after, request["tolerance"])
