@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import egress
+import every_command
+import every_route
 import features
 import fuzzing
 import growth
@@ -52,6 +54,8 @@ CASES: dict[str, Callable[[Stage, Effort], Iterator[Row]]] = {
     "tracing": tracing.rows,
     "features": features.rows,
     "fuzzing": fuzzing.rows,
+    "commands": every_command.rows,
+    "routes": every_route.rows,
 }
 
 
