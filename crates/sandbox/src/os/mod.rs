@@ -23,6 +23,19 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
+/// For a program with glibc linked in, which would otherwise load the host's NSS modules, built for another glibc.
+/// Call it before any thread starts.
+pub fn use_built_in_name_services() {
+    #[cfg(target_env = "gnu")]
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files"), (c"services", c"files")] {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        // SAFETY: both are static strings that end in a zero, as <nss.h> asks.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
+}
+
 /// The machine's, or the container's.
 pub fn memory_bytes() -> u64 {
     let machine = rustix::system::sysinfo();
