@@ -57,9 +57,7 @@ impl Suite<'_> {
 
     /// Only a skill that can reach a host has a use for real secrets.
     fn reaches_hosts(&self) -> bool {
-        let sandbox = &self.contract.sandbox;
-        let has_bound = sandbox.secrets.iter().any(|secret| !secret.hosts.is_empty());
-        has_bound || !sandbox.allowed_network.is_empty() || self.tester.user.grants.reach_network()
+        self.contract.sandbox.names_hosts() || self.tester.user.grants.reach_network()
     }
 
     fn save_exchanges(&mut self, case: &Case) -> Result<()> {

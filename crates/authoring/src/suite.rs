@@ -36,15 +36,15 @@ pub(crate) struct Suite<'a> {
 impl Tester<'_> {
     /// An error means that the tests could not be run. `name` is what the report calls a skill that cannot be read.
     pub fn test(&self, name: &str, plan: &Plan) -> Result<Report> {
-        let contract = match (self.load)().and_then(|contract| self.harness.check_usable(&contract).map(|()| contract))
-        {
-            Err(error) if error.code == ErrorCode::InvalidManifest => {
-                let mut report = Report::new(name, None);
-                report.add(Check::failed(Layer::Manifest, "the manifest", error));
-                return Ok(report);
-            }
-            contract => contract?,
-        };
+        let contract =
+            match self.contract().and_then(|contract| self.harness.check_usable(&contract).map(|()| contract)) {
+                Err(error) if error.code == ErrorCode::InvalidManifest => {
+                    let mut report = Report::new(name, None);
+                    report.add(Check::failed(Layer::Manifest, "the manifest", error));
+                    return Ok(report);
+                }
+                contract => contract?,
+            };
         let (mut suite, mut folder) = (Suite::new(self, contract), TestFolder::default());
         suite.check_manifest();
         match TestFolder::read(&suite.contract) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::Value;
 use skillcell_contract::{
@@ -20,13 +20,13 @@ use crate::{TEST_CALLER, with_peak_memory};
 
 const LOG_LINES: usize = 8;
 
-/// Reads the skill anew.
+/// Reads the skill. A tester does so once, when it first needs it.
 pub type Load<'a> = dyn Fn() -> Result<Contract> + Sync + 'a;
 
 pub struct Tester<'a> {
     pub(crate) harness: &'a Harness,
-    /// Each use of the skill has a contract of its own, to change.
-    pub(crate) load: &'a Load<'a>,
+    load: &'a Load<'a>,
+    loaded: OnceLock<Result<Contract>>,
     /// Its workspace is where a sample's files are copied from.
     pub(crate) user: &'a Call<'a>,
     /// Whether cases and scenarios get the real hosts and secrets.
@@ -69,7 +69,21 @@ impl<'a> Tester<'a> {
     /// `user` gives the caller, the grants, the time limit, and who approves what could have a real effect.
     pub fn new(harness: &'a Harness, load: &'a Load<'a>, user: &'a Call<'a>, is_live: bool) -> Result<Self> {
         let caller = format!("{TEST_CALLER}{}", user.caller);
-        Ok(Self { harness, load, user, is_live, scratch: Scratch::new()?, caller, approved: Mutex::default() })
+        Ok(Self {
+            harness,
+            load,
+            loaded: OnceLock::new(),
+            user,
+            is_live,
+            scratch: Scratch::new()?,
+            caller,
+            approved: Mutex::default(),
+        })
+    }
+
+    /// A copy for the caller to change.
+    pub(crate) fn contract(&self) -> Result<Contract> {
+        self.loaded.get_or_init(self.load).clone()
     }
 
     pub(crate) fn lay(&self, files: &Files) -> Result<()> {
@@ -78,7 +92,7 @@ impl<'a> Tester<'a> {
 
     /// It starts cold unless `change` says otherwise, as the slowest call of a server does.
     pub(crate) fn skill(&self, given: &Given, change: impl FnOnce(&mut Contract)) -> Result<Skill> {
-        let mut skill = Contract { warm: false, ..(self.load)()? };
+        let mut skill = Contract { warm: false, ..self.contract()? };
         if skill.env_as_secrets {
             let is_secret = |name: &mut String| !given.env.contains_key(name) && Secret::check_name(name).is_ok();
             let names: Vec<_> = skill.sandbox.env.extract_if(.., is_secret).collect();
@@ -103,7 +117,16 @@ impl<'a> Tester<'a> {
             tap: Some(SharedTap(tape.clone())),
             debugger: None,
         };
-        Ok(Setting { skill, tape, grants: self.user.grants.clone(), may_write_outside: true, rig })
+        let mut grants = self.user.grants.clone();
+        // With mocks, a case stands in for the user who would grant these.
+        if !is_live {
+            let named = skill.sandbox.optional_secrets.iter().filter(|name| given.secrets.contains_key(*name));
+            grants.secrets.extend(named.map(|name| SecretRequest { name: name.clone(), hosts: Vec::new() }));
+            if skill.sandbox.leaves_hosts_to_user {
+                grants.hosts.extend(exchanges.iter().filter_map(|exchange| exchange.request.host()));
+            }
+        }
+        Ok(Setting { skill, tape, grants, may_write_outside: true, rig })
     }
 
     fn approve(&self, setting: &Setting, skill: &str, needs: &[Need]) -> Result<bool> {

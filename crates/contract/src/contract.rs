@@ -15,7 +15,7 @@ use crate::source::Source;
 use crate::workflow::Workflow;
 use crate::{
     ANY_PROGRAM, About, Ceiling, Dependencies, EmbeddedFiles, Fallback, HealthCheck, Installed, PathAccess, Program,
-    Result, Retry, Runtime, RuntimeKind, Sandbox, Schema, ScriptCall, Seal, SideEffects, SkillFiles, Template,
+    Result, Retry, Runtime, RuntimeKind, Sandbox, Schema, ScriptCall, Seal, Secret, SideEffects, SkillFiles, Template,
     binaries, health, is_skill_md, script, terms, text,
 };
 
@@ -267,13 +267,22 @@ fn check_sandbox(sandbox: &Sandbox, source: &Source) -> Result<()> {
         let message = format!("`{}` is both a secret and a plain variable", sandbox.secrets[index].name);
         return Err(source.error(&format!("/sandbox/secrets/{index}"), Problem::new(message, "Remove it from `env`.")));
     }
+    for (index, name) in sandbox.optional_secrets.iter().enumerate() {
+        let at =
+            |message, fix: &str| source.error(&format!("/sandbox/optionalSecrets/{index}"), Problem::new(message, fix));
+        Secret::check_name(name)
+            .map_err(|cause| at(format!("`{name}` cannot be a secret: {cause}"), "Write just its name."))?;
+        if sandbox.env.contains(name) || sandbox.secrets.iter().any(|secret| secret.name == *name) {
+            return Err(at(format!("`{name}` is optional, and is also asked for"), "List it in one place."));
+        }
+    }
     Ok(())
 }
 
 fn side_effects(manifest: &Manifest, input_schema: &Schema, source: &Source) -> Result<SideEffects> {
     let sandbox = &manifest.sandbox;
     let writes = !sandbox.allowed_write_paths.is_empty() || input_schema.has_paths(PathAccess::Write);
-    let connects = !sandbox.allowed_network.is_empty() || sandbox.secrets.iter().any(|secret| !secret.hosts.is_empty());
+    let connects = sandbox.names_hosts() || sandbox.leaves_hosts_to_user && manifest.side_effects.is_none();
     let effects = [(writes, "file-write", "write files"), (connects, "network", "reach the network")];
     let mut implied = effects.into_iter().filter(|(is_implied, ..)| *is_implied);
     let Some(declared) = &manifest.side_effects else {
@@ -352,7 +361,7 @@ fn read_command(
         at(Problem::new("a command must start with a fixed program", "Name a file of the skill or a program on PATH."))
     })?;
     arguments.remove(0);
-    let (program, runtime) = if name.contains('/') || files.has(&name) {
+    let (program, runtime) = if name.contains('/') || name.ends_with(".wasm") || files.has(&name) {
         Program::file(files, Path::new(&name), declared).map_err(at)?
     } else {
         let kind = RuntimeKind::of_interpreter(&name).unwrap_or(RuntimeKind::Native);

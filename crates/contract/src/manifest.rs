@@ -163,16 +163,44 @@ pub struct Sandbox {
     pub allowed_write_paths: Vec<String>,
     /// Programs that it may start besides its interpreter, by their names on `PATH`.
     pub allowed_commands: Vec<String>,
-    /// Hosts that it may connect to.
+    /// Hosts that it may connect to, or `true` for only those that the user grants.
+    #[schemars(with = "WrittenNetwork")]
     pub allowed_network: Vec<Destination>,
+    /// Whether `allowedNetwork` is `true`. That asks for nothing.
+    #[serde(skip)]
+    pub leaves_hosts_to_user: bool,
     /// Variables of the host to pass in.
     pub env: Vec<String>,
     /// Secrets to pass in as variables, which are masked in all that comes out.
     #[schemars(with = "Vec<WrittenSecret>")]
     pub secrets: Vec<SecretRequest>,
+    /// Secrets that it uses if the user grants them, and otherwise does without. They ask for nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub optional_secrets: Vec<String>,
     /// Any name here means `reuse: true`.
     #[serde(rename = "cacheKey", skip_serializing)]
     _cache_key: Option<String>,
+}
+
+impl Sandbox {
+    /// Whether it asks for a host, by itself or as a secret's.
+    pub fn names_hosts(&self) -> bool {
+        !self.allowed_network.is_empty() || self.secrets.iter().any(|secret| !secret.hosts.is_empty())
+    }
+
+    /// Whether it names this as a variable or as any kind of secret.
+    pub fn declares(&self, name: &str) -> bool {
+        let secrets = self.secrets.iter().map(|secret| &secret.name);
+        self.env.iter().chain(&self.optional_secrets).chain(secrets).any(|declared| declared == name)
+    }
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum WrittenNetwork {
+    Hosts(Vec<Destination>),
+    Granted(bool),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -278,12 +306,9 @@ impl Manifest {
         }
         source.rename("/sandbox/cacheKey", "/reuse")?;
         source.rename("/dependencies", "/runtimeDependencies")?;
-        // A catalogue's `true` asks for no host in particular, and leaves them to the user's grants.
-        if let Some(reaches) = source.get("/sandbox/allowedNetwork").and_then(Value::as_bool) {
+        let leaves_hosts_to_user = source.get("/sandbox/allowedNetwork").and_then(Value::as_bool);
+        if leaves_hosts_to_user.is_some() {
             source.take("/sandbox/allowedNetwork");
-            if reaches {
-                source.or_insert("/sideEffects", true);
-            }
         }
         let sandbox_keys = keys_of::<Sandbox>();
         if let Some(key) = sandbox_keys.iter().find(|key| source.value.get(key).is_some()) {
@@ -294,7 +319,13 @@ impl Manifest {
         source.allow_only("", &known, &unsupported_keys().collect::<Vec<_>>())?;
         source.allow_only("/sandbox", sandbox_keys, &[])?;
         source.allow_only("/retry", keys_of::<Retry>(), &[])?;
-        Ok(Self { about: typed(source)?, ..typed(source)? })
+        let mut manifest = Self { about: typed(source)?, ..typed(source)? };
+        if leaves_hosts_to_user == Some(true) {
+            manifest.sandbox.leaves_hosts_to_user = true;
+            // The source is saved, to be read again.
+            source.or_insert("/sandbox/allowedNetwork", true);
+        }
+        Ok(manifest)
     }
 
     /// Every top-level key of the format.

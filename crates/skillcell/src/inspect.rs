@@ -52,6 +52,9 @@ pub fn describe_contract(contract: &Contract) -> String {
     let mut text =
         format!("{} {}\n{}\n", contract.name, contract.version, printable(contract.about.description.trim()));
     text += &section("Contract", rows);
+    let hosts = contract.sandbox.leaves_hosts_to_user.then(|| ("--allow-net", "HOST".to_owned()));
+    let secrets = contract.sandbox.optional_secrets.iter().map(|name| ("--allow-secret", format!("{name}[=HOST]")));
+    text += &section("Left to you to grant", hosts.into_iter().chain(secrets));
     text += &format!("\nInput\n{}", fields::describe(&contract.input_schema.fields()));
     let results = contract.output_schema.iter().flat_map(|schema| schema.fields());
     text + &section("Result", results.map(|field| (field.name, field.types.names().join("|"))))

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use skillcell_contract::{Contract, Hosts};
+use skillcell_contract::{Contract, Destination, Hosts};
 
 use super::numbers;
 use super::paths::Paths;
@@ -56,9 +56,23 @@ pub(super) fn limits(parts: &[Part<'_>], least: &str, most: &str) -> (usize, Opt
 }
 
 impl<'a> Generator<'a> {
-    pub fn new(graph: &'a Graph<'a>, contract: &Contract, seed: u64, known: &'a [Value], paths: Paths) -> Self {
+    /// `granted` are the hosts that the test adds to the manifest's.
+    pub fn new(
+        graph: &'a Graph<'a>,
+        contract: &Contract,
+        granted: &[Destination],
+        seed: u64,
+        known: &'a [Value],
+        paths: Paths,
+    ) -> Self {
         let bound = contract.sandbox.secrets.iter().flat_map(|secret| &secret.hosts);
-        let host = contract.sandbox.allowed_network.iter().chain(bound).find(|host| host.hosts != Hosts::AnyPublic);
+        let host = contract
+            .sandbox
+            .allowed_network
+            .iter()
+            .chain(bound)
+            .chain(granted)
+            .find(|host| host.hosts != Hosts::AnyPublic);
         let host = host.map_or("example.com".into(), |host| host.to_string().replace('*', "www"));
         Self {
             graph,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use skillcell_contract::{Contract, Error, ErrorCode, Protocol, RuntimeKind};
+use skillcell_contract::{Contract, Error, ErrorCode, Protocol, RuntimeKind, Violation, ViolationKind};
 
 use super::Fuzzer;
 use crate::report::{Check, Layer, Verdict};
@@ -63,13 +63,18 @@ impl Fuzzer<'_, '_> {
         let is_withheld = |target: &str| {
             self.withheld.iter().any(|start| Path::new(target).starts_with(start) || start.starts_with(target))
         };
-        if let Some(violation) = seen.meta.violations.iter().find(|violation| !is_withheld(&violation.target)) {
+        // Its input names the host, so a refusal is the right answer.
+        let is_ungranted = |violation: &Violation| {
+            violation.kind == ViolationKind::Network && self.suite.contract.sandbox.leaves_hosts_to_user
+        };
+        let mut violations = seen.meta.violations.iter().filter(|violation| !is_ungranted(violation));
+        if let Some(violation) = violations.clone().find(|violation| !is_withheld(&violation.target)) {
             return Some(Flaw {
                 kind: format!("{:?}", violation.kind),
                 check: self.suite.violations("fuzzing", seen)?,
             });
         }
-        if let Some(violation) = seen.meta.violations.first() {
+        if let Some(violation) = violations.next() {
             let message = format!(
                 "it tried to {}, and fuzzing never writes outside its workspace",
                 self.suite.tester.describe(violation)

@@ -61,7 +61,7 @@ struct Fuzzer<'s, 'a> {
 impl Suite<'_> {
     pub fn fuzz(&mut self, Fuzzing { seed, cases }: &Fuzzing, folder: &TestFolder) -> Result<()> {
         let Self { tester, .. } = *self;
-        let contract = (tester.load)()?;
+        let contract = tester.contract()?;
         let mut given = Given { files: folder.fixtures.clone(), ..Given::default() };
         for case in folder.cases.iter().rev() {
             let own = case
@@ -110,8 +110,10 @@ impl Suite<'_> {
         };
 
         let graph = Graph::new(&contract.input_schema);
-        let (mut generator, mut constraints) =
-            (Generator::new(&graph, &contract, *seed, &known, paths), Constraints::new(&graph));
+        let (mut generator, mut constraints) = (
+            Generator::new(&graph, &contract, &fuzzer.setting.grants.hosts, *seed, &known, paths),
+            Constraints::new(&graph),
+        );
         let mut last_refusal = None;
         for input in known.iter().take(cases / 2) {
             last_refusal = fuzzer.try_valid(input)?.or(last_refusal);

@@ -19,7 +19,7 @@ use crate::{Sample, Tester, Verdict, invalid};
 impl Tester<'_> {
     /// From the skill's cases and `sample`, or else from its examples. Nothing is changed until the proposal is accepted.
     pub fn learn(&self, sample: Option<&Sample>) -> Result<Proposal> {
-        let contract = (self.load)()?;
+        let contract = self.contract()?;
         self.harness.check_usable(&contract)?;
         let TestFolder { fixtures, mut cases, problems, .. } = TestFolder::read(&contract)?;
         if let Some(problem) = problems.into_iter().find(|problem| problem.verdict == Verdict::Fail) {

@@ -134,8 +134,7 @@ impl Tester<'_> {
             flags.chain(grants.hosts.iter().cloned().map(Permission::Net)).filter(|flag| !asked.contains(flag)),
         );
         let is_known = |name: &String| {
-            sandbox.env.iter().chain(&grants.env).any(|own| own == name)
-                || sandbox.secrets.iter().chain(&grants.secrets).any(|own| own.name == *name)
+            sandbox.declares(name) || grants.env.contains(name) || grants.secrets.iter().any(|own| own.name == *name)
         };
         let given = cases.iter().flat_map(|case| case.given.env.keys().cloned());
         for name in sources

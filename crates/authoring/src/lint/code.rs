@@ -19,7 +19,7 @@ impl Pass<'_> {
     pub(super) fn check_code(&mut self) {
         let sandbox = &self.contract.sandbox;
         for (name, (file, line)) in self.sources.variables() {
-            if !sandbox.env.contains(&name) && sandbox.secrets.iter().all(|secret| secret.name != name) {
+            if !sandbox.declares(&name) {
                 self.report(
                     &UNDECLARED_VARIABLE,
                     &file,

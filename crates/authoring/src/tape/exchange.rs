@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
+use skillcell_contract::Destination;
 use skillcell_egress::{TappedRequest, TappedResponse};
 
 /// They describe one connection at one time, and would make every new recording differ.
@@ -118,6 +119,13 @@ impl Exchange {
 }
 
 impl Request {
+    /// The grant that it takes.
+    pub fn host(&self) -> Option<Destination> {
+        let url = url::Url::parse(self.url.trim_end_matches('*')).ok()?;
+        let port = url.port().map_or(String::new(), |port| format!(":{port}"));
+        format!("{}{port}", url.host_str()?).parse().ok()
+    }
+
     /// Whether the method and the URL fit. The order of a query does not count.
     pub fn has_place_of(&self, request: &TappedRequest) -> bool {
         let parts = |text: &str| {

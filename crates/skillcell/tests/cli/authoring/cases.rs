@@ -179,3 +179,32 @@ fn a_workflows_steps_get_mocks_too_and_leave_no_run_to_resume() {
     let printed = world.case("input: {}").line("test ../skill").says(1, &["no recording of GET https://api.test/"]);
     assert!(!printed.contains("--resume"), "{printed}");
 }
+
+#[test]
+fn a_case_stands_in_for_the_user_who_grants_hosts_and_optional_secrets() {
+    let world = World::new();
+    let keys = "sandbox: {allowedNetwork: true, optionalSecrets: [KEY]}
+inputSchema: {type: object, properties: {host: {enum: [api.test, other.test]}}, required: [host], additionalProperties: false}";
+    let code = "import urllib.request
+reply([urllib.request.urlopen('http://' + input['host']).status, 'KEY' in os.environ])";
+    let exchange = "input: {host: api.test}, http: [{request: {url: 'http://api.test/'}, response: {status: 201}}]";
+    world.python(keys, code).case(&format!(
+        "- {{name: plain, {exchange}, expect: {{output: [201, false]}}}}
+- {{name: keyed, {exchange}, secrets: {{KEY: mock}}, expect: {{output: [201, true]}}}}"
+    ));
+    world.line("test ../skill --fuzz-input --cases 12 --strict").says(0, &["PASS  case      keyed"]);
+    world.line("lint ../skill").says(0, &[]);
+    world.line("inspect ../skill").says(0, &["--allow-secret  KEY[=HOST]", r#"["network"]"#]);
+    // Outside a test, it has only what the user gave.
+    world.run(&["--host", "api.test", "--yes"]).error(3, "NETWORK_DENIED");
+    world.python(keys, "reply('KEY' in os.environ)");
+    for (flags, has_key) in [(&["--yes"][..], false), (&["--allow-secret", "KEY"], true)] {
+        let mut command = world.command(&["run", "../skill", "--host", "api.test"]);
+        assert_eq!(finish(command.args(flags).env("KEY", "real-key")).clean(), has_key);
+    }
+
+    world.python(&keys.replace("allowedNetwork: true", "allowedNetwork: []"), code);
+    world.line("test ../skill").says(1, &["the skill tried to reach api.test"]);
+    world.python("sandbox: {optionalSecrets: [KEY], env: [KEY]}", code);
+    world.line("validate ../skill").says(1, &["`KEY` is optional, and is also asked for"]);
+}
