@@ -1,12 +1,43 @@
-//! The skills that are built into the program.
+//! The skills that are built into the program: each folder of `skills/`.
 
-use skillcell_contract::EmbeddedFiles;
+use semver::Version;
+use serde::Deserialize;
+use skillcell_contract::{DataFile, EmbeddedFiles, SkillFiles};
 
-macro_rules! skill {
-    ($name:literal: $($file:literal),*) => {
-        ($name, &[$(($file, include_bytes!(concat!("../skills/", $name, "/", $file)))),*])
-    };
+pub(crate) const SKILLS: &[(&str, EmbeddedFiles)] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+
+/// What can be known of a bundled skill without compiling its schemas.
+#[derive(Deserialize)]
+pub struct Bundled {
+    pub name: String,
+    pub version: Version,
+    pub description: String,
 }
 
-pub(crate) const SKILLS: &[(&str, EmbeddedFiles)] =
-    &[skill!("git-diff-stats": "skill.yaml", "main.py", "OWNERS", "test/errors.yaml")];
+impl Bundled {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let manifest = |files| DataFile::of_skill(&SkillFiles::Embedded(files), "skill.yaml".as_ref());
+        SKILLS.iter().filter_map(move |(_, files)| manifest(files).and_then(|it| it.typed()).ok())
+    }
+
+    pub fn has(name: &str) -> bool {
+        SKILLS.iter().any(|(bundled, _)| *bundled == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use skillcell_contract::Contract;
+
+    use super::*;
+
+    #[test]
+    fn each_loads_under_its_folders_name() {
+        for ((folder, files), listed) in SKILLS.iter().zip(Bundled::all()) {
+            let contract = Contract::embedded(files).unwrap();
+            assert_eq!([&contract.name, &listed.name], [folder, folder]);
+            assert_eq!((contract.version, contract.about.description), (listed.version, listed.description));
+        }
+        assert_eq!(Bundled::all().count(), SKILLS.len());
+    }
+}

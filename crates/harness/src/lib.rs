@@ -59,6 +59,7 @@ use plumbing::lock;
 use server::Server;
 
 pub use audit::{AuditReader, Verified};
+pub use bundled::Bundled;
 pub use call::{Approve, Call, Screen};
 pub use catalogue::{Catalogue, Effects, Listing, Served};
 pub use catalogue::{Fit, Found, Intent, Suggestions};

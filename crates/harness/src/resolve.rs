@@ -6,7 +6,7 @@ use std::sync::Arc;
 use skillcell_contract::{Contract, Error, ErrorCode, Result, text};
 use skillcell_store::{Choice, Installation, Origin, Package, Project, is_archive};
 
-use crate::{Harness, Listing, Skill, bundled};
+use crate::{Harness, Skill, bundled};
 
 /// The path that `skill` is, unless it is a name.
 pub fn path_of(skill: &str) -> Option<PathBuf> {
@@ -46,10 +46,6 @@ impl Harness {
         let installation = Installation::new(&package.contract()?, Some(&package), origin, beside);
         let choice = Choice { name: package.name.clone(), installation, shelf: self.store.user_shelf(), ceiling: None };
         self.store.load(&choice).map(Arc::new)
-    }
-
-    pub fn bundled_listings() -> impl Iterator<Item = Listing> {
-        bundled::SKILLS.iter().filter_map(|(_, files)| Some(Listing::of(&Contract::embedded(files).ok()?)))
     }
 
     fn bundled(&self, skill: &str) -> Result<Contract> {

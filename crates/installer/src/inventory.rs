@@ -6,7 +6,7 @@ use std::path::Path;
 use semver::Version;
 use serde::Serialize;
 use skillcell_contract::{Error, Result};
-use skillcell_harness::{Harness, path_of};
+use skillcell_harness::{Bundled, path_of};
 use skillcell_store::{Choice, Installation, Shelf, is_archive};
 
 use crate::{Installer, invalid, parse};
@@ -81,9 +81,8 @@ impl Installer<'_> {
     /// Every name that can be run from here.
     pub fn list(&self) -> Result<Vec<Listed>> {
         let mut all = BTreeMap::new();
-        for listing in Harness::bundled_listings() {
-            let (version, versions) = (Some(listing.version.clone()), vec![listing.version]);
-            let (name, description) = (listing.name, listing.description);
+        for Bundled { name, version, description } in Bundled::all() {
+            let (version, versions) = (Some(version.clone()), vec![version]);
             all.insert(
                 name.clone(),
                 Listed { name, version, versions, description, scope: "bundled", ..Listed::default() },

@@ -21,6 +21,9 @@ pub struct GatewayArguments {
     /// Serve only what the project's skills.lock pins
     #[arg(long, conflicts_with = "folders")]
     locked: bool,
+    /// Leave out the bundled skills
+    #[arg(long)]
+    no_bundled: bool,
     /// Each call's time limit, in place of its manifest's: `500ms`, `30s`, `2m`
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -61,7 +64,12 @@ impl GatewayArguments {
             return Err(Error::new(ErrorCode::InvalidInput, message));
         }
         let options = Options {
-            served: Served { folders: self.folders.clone(), project, is_locked: self.locked },
+            served: Served {
+                folders: self.folders.clone(),
+                project,
+                is_locked: self.locked,
+                omits_bundled: self.no_bundled,
+            },
             workspace: workspace.map(PathBuf::from),
             grants,
             timeout: self.timeout,

@@ -23,6 +23,7 @@ pub struct Served {
     pub project: Option<PathBuf>,
     /// Only what the project's lock pins.
     pub is_locked: bool,
+    pub omits_bundled: bool,
 }
 
 impl Catalogue {

@@ -70,7 +70,7 @@ impl Catalogue {
         let before: Before<'_> = before.filter_map(|entry| Some((&*entry.record()?.path, entry))).collect();
         catalogue.take_in(places, &before);
         catalogue.add_installed(harness, served, &known, &before);
-        if !served.is_locked {
+        if !served.is_locked && !served.omits_bundled {
             catalogue.add_bundled(previous, bundled.as_deref().unwrap_or_default());
         }
         catalogue.entries.sort_by(|a, b| a.listing().name.cmp(&b.listing().name).then(b.rank().cmp(&a.rank())));

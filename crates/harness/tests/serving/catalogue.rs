@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::support::*;
 
 fn listed(catalogue: &Catalogue) -> Vec<String> {
-    let found = catalogue.listings().iter().filter(|listing| listing.name != "git-diff-stats");
+    let found = catalogue.listings().iter().filter(|listing| !skillcell_harness::Bundled::has(&listing.name));
     found.map(|listing| format!("{}@{}", listing.name, listing.version)).collect()
 }
 

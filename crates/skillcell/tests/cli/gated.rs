@@ -59,6 +59,6 @@ impl Client {
     pub fn skills(&self) -> Vec<String> {
         let listed = self.get("/v1/skills").json(200);
         let names = listed["skills"].as_array().unwrap().iter().map(|skill| skill["name"].as_str().unwrap().to_owned());
-        names.filter(|name| name != "git-diff-stats").collect()
+        names.filter(|name| !skillcell_harness::Bundled::has(name)).collect()
     }
 }

@@ -74,8 +74,12 @@ fn every_operation_exists_and_answers_as_described() {
             let body = if operation["requestBody"].is_object() { r#"{"skill": "sample"}"# } else { "" };
             let example = operation.pointer("/requestBody/content/application~1json/example").map(Value::to_string);
             let response = owner.send(&method.to_uppercase(), &path, example.as_deref().unwrap_or(body));
-            // The bundled skill does not take that input.
-            let status = if path.contains("git-diff-stats") { "default".into() } else { response.status.to_string() };
+            // A bundled skill does not take that input.
+            let status = if path.split('/').any(skillcell_harness::Bundled::has) {
+                "default".into()
+            } else {
+                response.status.to_string()
+            };
             assert!(operation["responses"][&status].is_object(), "{method} {path}: {}", response.text());
             let inline = format!("#/paths/{}/{method}/responses/{status}", template.replace('/', "~1"));
             let described = &operation["responses"][&status]["$ref"].as_str().unwrap_or(&inline)[1..];

@@ -39,7 +39,7 @@ fn the_command_and_the_route_rank_alike_by_every_part_of_a_manifest() {
         ("请问北京的空气质量怎么样？", "tianqi"),
         ("weather forecast", "tianqi"),
         ("请帮我总结这个文档", "summarize"),
-        ("发送email", "mailer"),
+        ("发送email", "email"),
         ("how many lines did the last commit change", "git-diff-stats"),
     ] {
         let found = world.cli(&["search", "--in", "../skills", "--json", "-n", "5", query]).json();
@@ -89,15 +89,19 @@ fn arguments_decide_between_skills_and_scopes_hide_them() {
 fn a_saved_index_never_outlives_a_change() {
     let world = world();
     let user = world.user();
+    let found = |query: &str| {
+        let found = user.gets(&format!("search {query}"));
+        Vec::from_iter(names(&found).into_iter().filter(|it| !skillcell_harness::Bundled::has(it)).map(str::to_owned))
+    };
     let finds = |query: &str, expected: &[&str]| {
         // The first searches after a change save nothing, so ask until one has.
         let saved = || world.sh("cat ../state/cache/search/* 2>/dev/null | cksum");
         let before = saved();
         eventually("the index is saved", || {
-            assert_eq!(names(&user.gets(&format!("search {query}"))), expected);
+            assert_eq!(found(query), expected);
             saved() != before
         });
-        assert_eq!(names(&user.gets(&format!("search {query}"))), expected);
+        assert_eq!(found(query), expected);
     };
     finds("email", &[]);
     user.does("install ../skills/mailer --yes");

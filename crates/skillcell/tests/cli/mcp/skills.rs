@@ -66,7 +66,8 @@ fn other_clients_search_read_and_run() {
     world.tool(&[("long.md", &long), ("scripts/make.sh", "echo $1 > made; echo done; exit $1")]);
     let mut client = Client::start(&world, HANDSHAKE);
     let tools = client.result("tools/list", json!({}))["tools"].take();
-    assert_eq!(names(&tools)[..5], ["search_skills", "read_skill", "run_skill_script", "echo", "gated"]);
+    let own = Vec::from_iter(names(&tools).into_iter().filter(|name| !skillcell_harness::Bundled::has(name)));
+    assert_eq!(own[..5], ["search_skills", "read_skill", "run_skill_script", "echo", "gated"]);
     assert!(!names(&tools).contains(&"tool"));
     assert_eq!(
         structured(client.call("search_skills", json!({ "query": "tool", "limit": "1" })))["skills"][0]["name"],

@@ -130,7 +130,10 @@ fn a_bad_skill_hides_no_other() {
     add_skill(&world, "dangling", json!({ "inputSchema": { "$ref": "#/nowhere" } }), "");
     add_skill(&world, "Bad Name", json!({}), "");
     let mut client = Client::start(&world, HANDSHAKE);
-    assert_eq!(names(&client.result("tools/list", json!({}))["tools"]), ["echo", "gated", "git-diff-stats"]);
+    let listed = client.result("tools/list", json!({}));
+    let (bundled, own): (Vec<_>, Vec<_>) =
+        names(&listed["tools"]).into_iter().partition(|it| skillcell_harness::Bundled::has(it));
+    assert_eq!((own, bundled.len()), (vec!["echo", "gated"], skillcell_harness::Bundled::all().count()));
     assert_eq!(structured(client.call("echo", json!({}))), json!({}));
 }
 
@@ -144,7 +147,11 @@ fn a_very_long_list_comes_in_pages() {
     let first = client.result("tools/list", json!({}));
     let second = client.result("tools/list", json!({ "cursor": first["nextCursor"] }));
     let all = [names(&first["tools"]), names(&second["tools"])].concat();
-    assert!(all.len() == 63 && all.is_sorted_by(|a, b| a < b) && second.get("nextCursor").is_none());
+    assert!(
+        all.len() == 62 + skillcell_harness::Bundled::all().count()
+            && all.is_sorted_by(|a, b| a < b)
+            && second.get("nextCursor").is_none()
+    );
 }
 
 #[test]

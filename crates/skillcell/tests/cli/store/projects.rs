@@ -144,6 +144,10 @@ fn a_locked_server_has_only_what_the_lock_pins() {
     assert_has(user.at("outside").cli("serve --locked --listen 127.0.0.1:0").stderr, "needs a project");
     user.does("install --yes");
     assert_eq!(world.serve(&[]).owner().skills(), ["own", "sample"]);
+    assert_eq!(
+        world.serve(&["--no-bundled"]).owner().get("/v1/skills").json(200)["skills"].as_array().unwrap().len(),
+        2
+    );
     let server: Server = world.serve(&["--locked"]);
     let invoke = |skill| server.owner().invoke(skill, &json!({}));
     assert_eq!(["sample", "own", "git-diff-stats"].map(|skill| invoke(skill).status), [200, 404, 404]);
