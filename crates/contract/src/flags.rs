@@ -34,7 +34,7 @@ impl Word {
 impl Field {
     /// Whether its flag needs no value.
     pub fn is_switch(&self) -> bool {
-        self.types.boolean && !self.types.string && !self.types.number
+        JsonTypes { null: false, ..self.types }.names() == ["boolean"]
     }
 }
 

@@ -167,9 +167,9 @@ impl<'a> Proposal<'a> {
             if is_relative && surroundings.workspace().is_none() {
                 let folder = surroundings.folder.display().to_string();
                 let cause = format!("{folder} is a workspace only when named, since it holds the home folder");
-                return Err(
-                    cannot_grant(ErrorCode::PermissionDenied, text, &cause).with_remedy(["--workspace", &folder])
-                );
+                // No remedy to paste, since that would hand over all of home.
+                return Err(cannot_grant(ErrorCode::PermissionDenied, text, &cause)
+                    .with_hint("Change to a folder with only what the skill needs, or name one with `--workspace`."));
             }
             // Whoever approved `out` did not approve wherever a link called `out` leads.
             if is_relative && workspace.is_none() && !text.split('/').any(|step| step == "..") {

@@ -147,9 +147,10 @@ def call(invoke: Any, data: object, context: Context, run_coroutine: Callable[[A
 def describe(error: Exception) -> dict[str, object]:
     import traceback
 
-    traceback.print_exc()
     code = getattr(error, "code", None)
     has_code = isinstance(code, str)
+    # An error with a code was raised on purpose, so where does not matter.
+    traceback.print_exc(limit=0 if has_code else None)
     return {
         "code": code if has_code else None,
         "message": str(error) if has_code else f"{type(error).__name__}: {error}",

@@ -124,7 +124,7 @@ impl LastWords {
                 let folder = path.path.parent().filter(|folder| path.is_file() && !view.is_writable(folder));
                 (!is_writable).then(|| Denial::Write(folder.unwrap_or(&path.path).to_owned()))
             } else {
-                let was_refused = line.contains(MISSING) || line.contains("permission denied");
+                let was_refused = line.contains(MISSING) || line.contains("permission denied") && !is_writable;
                 (was_refused && !is_shown && path.kind.is_some()).then_some(Denial::Read(path.path))
             }
         };

@@ -70,7 +70,8 @@ fn parse(output: &[u8]) -> Result<Value> {
             .with_hint("Print one JSON value to standard output, and everything else to standard error.")
             .with_details(json!({ "stdout": start }))
     };
-    json::parse(output).map_err(|problem| invalid(&problem))?.ok_or_else(|| invalid("is empty"))
+    let hint = "Print one JSON value to standard output. A skill that defines `invoke` needs `protocol: handler`.";
+    json::parse(output).map_err(|problem| invalid(&problem))?.ok_or_else(|| invalid("is empty").with_hint(hint))
 }
 
 fn read_command(status: i32, output: &[u8], log: &str, json_output: bool) -> Result<Value> {

@@ -63,6 +63,7 @@ pub enum Command {
     /// Go back to an installed skill's earlier version
     Rollback(crate::install::RollbackArguments),
     /// Remove installed skills, with their grants
+    #[command(visible_alias = "remove")]
     Uninstall(crate::install::UninstallArguments),
     /// List the skills that can be run by name
     List(crate::list::ListArguments),
@@ -135,7 +136,7 @@ pub struct RunArguments {
 
 #[derive(Args)]
 pub struct ValidateArguments {
-    #[arg(help = SKILL_HELP)]
+    #[arg(help = SKILL_HELP, default_value = ".")]
     pub skill: String,
     /// An input to check, as JSON, a file, or `-` for standard input
     #[arg(long, value_name = "JSON|FILE|-")]
@@ -147,7 +148,7 @@ pub struct ValidateArguments {
 
 #[derive(Args)]
 pub struct InspectArguments {
-    #[arg(help = SKILL_HELP)]
+    #[arg(help = SKILL_HELP, default_value = ".")]
     pub skill: String,
     /// Print JSON
     #[arg(long)]

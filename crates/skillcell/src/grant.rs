@@ -53,5 +53,6 @@ fn describe(granted: &Granted) -> String {
     let mut text = printable(&granted.source) + if flags.is_empty() { " holds no grant\n" } else { " holds:\n" };
     text.extend(flags.iter().map(|[flag, value]| printable(&format!("  {flag} {value}")) + "\n"));
     text.extend(flags.iter().any(|[_, value]| value.starts_with('.')).then_some(WORKSPACE_NOTE));
+    text.extend(granted.steps.iter().map(|step| format!("Its step's skill {}", describe(step))));
     text
 }

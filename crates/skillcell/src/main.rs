@@ -45,12 +45,15 @@ use arguments::Command;
 use skillcell_harness::{Harness, default_home};
 
 /// After these, connected agents may have to be shown other skills.
-const CHANGE_SKILLS: [&str; 7] = ["install", "add", "register", "update", "rollback", "uninstall", "trust"];
+const CHANGE_SKILLS: [&str; 8] = ["install", "add", "register", "update", "rollback", "uninstall", "remove", "trust"];
 
 fn main() -> ExitCode {
     skillcell_typescript::run_if_helper();
     skillcell_wasm::run_if_helper();
     skillcell_harness::serve_if_helper();
+    if cfg!(target_feature = "crt-static") {
+        skillcell_sandbox::os::use_built_in_name_services();
+    }
     let harness = match default_home() {
         Ok(home) if std::env::var_os("SKILLCELL_WARM").is_some_and(|warm| warm == "1") => {
             Harness::new(home).rehearsing()

@@ -21,11 +21,19 @@ pub struct RegistryArguments {
 enum Action {
     /// Add a registry to those that are asked for a name: a folder, or an s3, http, git or oci address
     #[command(allow_missing_positional = true)]
-    Add { name: Option<String>, address: String },
+    Add {
+        /// What `--registry` can call it
+        name: Option<String>,
+        /// Its folder or address
+        address: String,
+    },
     /// List your registries, in the order in which they are asked
     List,
     /// Stop asking a registry. What was installed from it is still updated from it
-    Remove { name: String },
+    Remove {
+        /// As `registry list` shows it
+        name: String,
+    },
     /// Serve a folder as a registry, with tokens for publishing
     Serve(crate::registry_serve::RegistryServeArguments),
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use serde_json::{Map, Value, json};
-use skillcell_contract::{Contract, Error, text};
+use skillcell_contract::{Contract, Error, ErrorCode, text};
 use skillcell_gateway::LogPrinter;
 use skillcell_harness::{Call, Cancel, Harness, Need, Reply, Skill};
 
@@ -46,9 +46,25 @@ pub fn main(harness: &Harness, arguments: &RunArguments) -> Result<ExitCode, Usa
                 true => crate::debug::call(harness, &contract, input, call, arguments, logs),
                 false => Ok(harness.call(&contract, input, &call)),
             });
-        Ok(answer(reply?, arguments.json))
+        let mut reply = reply?;
+        if let (Err(error), false) = (&mut reply.outcome, reply.meta.has_run) {
+            point_to_usage(error, skill, &contract);
+        }
+        Ok(answer(reply, arguments.json))
     });
     Ok(finished.unwrap_or_else(|error| refuse(Some(&contract), error)))
+}
+
+fn point_to_usage(error: &mut Error, skill: &str, contract: &Contract) {
+    let Ok(skill) = shlex::try_quote(skill) else { return };
+    let lacks_field = error.details.as_ref().is_some_and(|details| details[0]["keyword"] == "required");
+    if error.code == ErrorCode::InvalidInput && error.hint.is_none() && (lacks_field || contract.is_only_instructions())
+    {
+        error.hint = Some(match contract.is_only_instructions() {
+            true => format!("It has no contract. `skillcell exec {skill} SCRIPT` runs one of its scripts."),
+            false => format!("`skillcell run {skill} --help` lists its fields."),
+        });
+    }
 }
 
 /// With prompts, the skill's log, and Ctrl-C to cancel it.

@@ -35,6 +35,7 @@ const KEY_HELP: &str = "The key's name, id or file, or `unsigned` for all skills
 enum Action {
     /// Trust the packages that a key signs
     Add {
+        /// The publisher's public key
         #[arg(value_name = "KEY.pem")]
         file: PathBuf,
         /// What to call its publisher

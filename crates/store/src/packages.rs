@@ -122,7 +122,11 @@ impl Store {
         let staging = self.staging()?;
         let folder = staging.path().join("package");
         disk::make_private(&folder)?;
-        archive::extract(archive, subject, &folder)?;
+        let is_other_file = archive.extension().is_some_and(|end| end != "gz" && end != "tgz");
+        let hint =
+            "A file must be a package. Name a skill's folder, or wrap a script: `skillcell init NAME --from SCRIPT`.";
+        archive::extract(archive, subject, &folder)
+            .map_err(|error| if is_other_file { error.with_hint(hint) } else { error })?;
         let verified = verify(&folder, subject, true)?;
         let in_use = hold(&folder).map_err(failed("lock", &folder))?;
         Ok(Package::new(folder, verified, in_use, Some(staging.into())))

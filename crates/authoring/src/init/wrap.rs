@@ -188,7 +188,8 @@ fn sample_failed(error: Error, lesson: &Lesson) -> Error {
                 "Only code is copied. Have the script take that file as an argument, or write the manifest beside it."
             }
             false => {
-                "A script gets no variables but those of `--env NAME=VALUE`, and no standard input but the JSON of `--input`."
+                "Give sample arguments after `--`. A script gets no variables but those of `--env NAME=VALUE`, and no \
+                 standard input but the JSON of `--input`."
             }
         };
         return Error {

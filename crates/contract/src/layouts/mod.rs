@@ -94,9 +94,10 @@ pub(crate) fn find(path: &Path) -> Result<Layout> {
     }
     let files = || SkillFiles::Folder(real.clone());
     let other = || OTHER_MANIFESTS.into_iter().find(present).or_else(|| workflow::of_folder(&real));
+    let no_manifest = || not_found(&"the folder has no manifest (if skills lie below it, name one of them)");
     let found = match own.first().copied().or_else(other) {
         Some(name) => read(files(), Path::new(name)),
-        None => schema_json::read(files()).and_then(|it| it.ok_or_else(|| not_found(&"the folder has no manifest"))),
+        None => schema_json::read(files()).and_then(|it| it.ok_or_else(no_manifest)),
     };
     let is_contract = match &found {
         Ok(layout) if own.is_empty() => skill_md::is_runnable(layout),

@@ -178,7 +178,9 @@ impl Follower {
     fn obstacle(&self, name: &str, versions: &Versions) -> Option<String> {
         let catalogue = self.gateway.catalogue();
         versions.iter().filter(|(_, route)| route.weight > 0).find_map(|(version, route)| match route.endpoint {
-            _ if !catalogue.has(name, version) => Some(format!("{name}@{version} is not served here")),
+            _ if !catalogue.has(name, version) => Some(format!(
+                "{name}@{version} is not served here: it is not installed, or a served folder has that name"
+            )),
             Some(_) if self.gateway.options.peer_token.is_none() => Some(forward::NO_TOKEN.into()),
             _ => None,
         })
@@ -211,7 +213,7 @@ impl Follower {
             if gateway.router.preferred() != listed {
                 gateway.reload();
             }
-            gateway.logs.note("info", format!("routes loaded, for {count} skills"));
+            gateway.logs.note("info", format!("routes loaded; skills in the table: {count}"));
         }
         self.is_behind = !held.is_empty();
         held

@@ -33,6 +33,9 @@ pub struct Granted {
     pub approved: BTreeSet<Flag>,
     /// Added to every call. Paths are absolute, with links resolved.
     pub added: BTreeSet<Flag>,
+    /// For a workflow that was just granted, what its steps' skills hold. It is not stored.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Granted>,
 }
 
 /// What to type for it in a command.
@@ -169,6 +172,7 @@ impl Harness {
             return Err(Error::new(ErrorCode::PermissionDenied, message)
                 .with_hint("Give the flag to `serve` with a relative path, which starts in each caller's workspace."));
         }
+        let mut steps = Vec::new();
         if contract.workflow().is_some() {
             if !added.is_empty() {
                 let message =
@@ -176,10 +180,10 @@ impl Harness {
                 return Err(Error::new(ErrorCode::InvalidInput, message).with_hint("Grant it to the step's skill."));
             }
             for skill in self.check_workflow(contract, None, call)? {
-                self.grant_own(&skill, call, BTreeSet::new())?;
+                steps.push(self.grant_own(&skill, call, BTreeSet::new())?);
             }
         }
-        self.grant_own(contract, call, added)
+        Ok(Granted { steps, ..self.grant_own(contract, call, added)? })
     }
 
     fn grant_own(&self, contract: &Contract, call: &Call<'_>, added: BTreeSet<Flag>) -> Result<Granted> {

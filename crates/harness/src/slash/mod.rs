@@ -64,6 +64,9 @@ impl Slash {
         let is_unknown = error.code == ErrorCode::SkillNotFound && self.shortcut.is_none();
         match text::nearest(&self.skill, shortcuts.iter().map(|it| it.name.as_str())).filter(|_| is_unknown) {
             Some(nearest) => error.with_hint(format!("Did you mean `/{nearest}`?")),
+            None if is_unknown && error.hint.as_ref().is_some_and(|hint| hint.starts_with("A path")) => {
+                error.with_hint("`skillcell slash` lists the shortcuts, and `skillcell list` the skills.")
+            }
             None => error,
         }
     }

@@ -30,7 +30,10 @@ impl Violations<'_> {
         let lost_connection = is_unexplained && words.tell_of_lost_connection();
         let unreachable = network::last_failure(self.network_notes);
         let is_network = |violation: &&Violation| violation.kind == ViolationKind::Network;
-        if let Some(port) = self.loopback_port.filter(|_| lost_connection && unreachable.is_none()) {
+        // A skill with a code of its own for a refused connection must name the port.
+        let is_blamed =
+            |port: &u16| lost_connection || words.tell_of_lost_connection() && words.name(&port.to_string());
+        if let Some(port) = self.loopback_port.filter(|port| unreachable.is_none() && is_blamed(port)) {
             self.add(&[Denial::Network(format!("localhost:{port}"))], false);
         }
         let is_cause = |(index, violation): &(usize, &Violation)| {

@@ -155,3 +155,17 @@ fn a_dry_run_shows_the_call_and_runs_nothing() {
     assert_eq!(world.snapshot(), before);
     world.run(&["--dry-run", "--file", "../outside"]).error(3, "PERMISSION_DENIED");
 }
+
+#[test]
+fn a_missing_field_points_to_the_skills_help() {
+    let world = World::new();
+    world.python("inputSchema: {type: object, required: [text]}", "reply(0)");
+    assert_has(&world.run(&[]).error(1, "INVALID_INPUT")["hint"], "`skillcell run ../skill --help`");
+}
+
+#[test]
+fn a_field_that_may_be_a_boolean_or_an_object_takes_a_value() {
+    let world = World::new();
+    world.python("inputSchema: {type: object, properties: {rule: {type: [object, boolean]}}}", "reply(input['rule'])");
+    assert_eq!(["{}", "true"].map(|value| world.run(&["--rule", value]).clean()), [json!({}), json!(true)]);
+}

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const SKILL: &str = "if 'code' in input: json.dump({'error': {'code': input['code'], 'message': 'no'}}, sys.stdout)
+const SKILL: &str =
+    "if 'code' in input: json.dump({'error': {'code': input['code'], 'message': 'no', 'retryable': True}}, sys.stdout)
 else:
     attempt(read, 'canary')
     reply({'usage': {'tokens': 7}, 'depth': input.get('depth')})";
