@@ -9,7 +9,7 @@ timeoutMs: 48000
 sideEffects: [network]
 sandbox:
   allowedNetwork: true
-  x-optionalSecrets: [SMTP_PASSWORD]
+  optionalSecrets: [SMTP_PASSWORD]
 inputSchema:
   type: object
   properties:

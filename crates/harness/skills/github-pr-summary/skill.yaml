@@ -9,7 +9,7 @@ timeoutMs: 48000
 sideEffects: [network]
 sandbox:
   allowedNetwork: true
-  x-optionalSecrets: [GITHUB_TOKEN]
+  optionalSecrets: [GITHUB_TOKEN]
 inputSchema:
   type: object
   properties:

@@ -9,7 +9,7 @@ timeoutMs: 48000
 sideEffects: [network]
 sandbox:
   allowedNetwork: true
-  x-optionalSecrets: [LLM_API_KEY]
+  optionalSecrets: [LLM_API_KEY]
 metrics: {usage.inputTokens: counter, usage.outputTokens: counter}
 inputSchema:
   type: object

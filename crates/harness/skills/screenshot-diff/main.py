@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import socket
 from typing import Any
+from urllib.parse import urlsplit
 
 from compare import compare
 from PIL import Image
@@ -20,6 +22,17 @@ class Failure(Exception):
     def __init__(self, code: str, message: str, retryable: bool = False) -> None:
         super().__init__(message)
         self.code, self.retryable = code, retryable
+
+
+def check_reachable(url: str) -> None:
+    """Fails before a browser has been started. The message names the host, so skillcell can tell if it refused it."""
+    try:
+        parts = urlsplit(url)
+        socket.create_connection((parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))).close()
+    except ValueError as error:
+        raise Failure("INVALID_URL", f"{url} is malformed: {error}") from None
+    except OSError as error:
+        raise Failure("CONNECTION_FAILED", f"cannot reach {url}: {error}", retryable=True) from None
 
 
 def screenshot(browser: Browser, url: str, request: dict[str, Any], failed: list[Request]) -> Image.Image:
@@ -44,7 +57,6 @@ def screenshot(browser: Browser, url: str, request: dict[str, Any], failed: list
     except Error as error:
         cause = error.message.splitlines()[0].partition(" at http")[0]
         may_pass = any(sign in cause for sign in ("ERR_CONNECTION", "ERR_EMPTY_RESPONSE", "Timeout"))
-        # The message names the host, so that skillcell can tell if it was one that it refused.
         where = last_url(sent[0]) if sent else url
         raise Failure("PAGE_FAILED", f"cannot show {where}: {cause}", retryable=may_pass) from None
     page.close()
@@ -61,6 +73,9 @@ def check_size(width: int, height: int) -> None:
 
 
 def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
+    urls = request["before"], request["after"]
+    for url in urls:
+        check_reachable(url)
     failed: list[Request] = []
     with sync_playwright() as playwright:
         try:
@@ -68,7 +83,7 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
         except Error as error:
             context.logger.error(error.message)
             raise Failure("DEPENDENCY_MISSING", "Chromium did not start: install it, as `chromium` on PATH") from None
-        before, after = (screenshot(browser, request[side], request, failed) for side in ("before", "after"))
+        before, after = (screenshot(browser, url, request, failed) for url in urls)
     check_size(max(before.width, after.width), max(before.height, after.height))
     difference = compare(before, after, request["tolerance"])
     path = request.get("output", "/tmp/difference.png")
