@@ -21,6 +21,10 @@ class ScreenshotDiff(NetworkWorld):
         return SKILL, given | fields, *site.grant
 
     def test_lint_cases_and_fuzzing(self):
+        # As in the home of someone who uses Chromium.
+        reports = self.home / ".config/chromium/Crash Reports"
+        reports.mkdir(parents=True)
+        (reports / "settings.dat").touch()
         self.check(SKILL, cases=4)
 
     def test_regions_and_image_of_what_a_script_drew(self):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import socket
 from typing import Any
 from urllib.parse import urlsplit
@@ -79,7 +80,8 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
     failed: list[Request] = []
     with sync_playwright() as playwright:
         try:
-            browser = playwright.chromium.launch()
+            # Chromium would otherwise reach for the user's own settings.
+            browser = playwright.chromium.launch(env={**os.environ, "XDG_CONFIG_HOME": "/tmp/config"})
         except Error as error:
             context.logger.error(error.message)
             raise Failure("DEPENDENCY_MISSING", "Chromium did not start: install it, as `chromium` on PATH") from None
