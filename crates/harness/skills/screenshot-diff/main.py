@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import socket
+import tempfile
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -81,14 +82,14 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
     with sync_playwright() as playwright:
         try:
             # Chromium would otherwise reach for the user's own settings.
-            browser = playwright.chromium.launch(env={**os.environ, "XDG_CONFIG_HOME": "/tmp/config"})
+            browser = playwright.chromium.launch(env={**os.environ, "XDG_CONFIG_HOME": tempfile.gettempdir()})
         except Error as error:
             context.logger.error(error.message)
             raise Failure("DEPENDENCY_MISSING", "Chromium did not start: install it, as `chromium` on PATH") from None
         before, after = (screenshot(browser, url, request, failed) for url in urls)
     check_size(max(before.width, after.width), max(before.height, after.height))
     difference = compare(before, after, request["tolerance"])
-    path = request.get("output", "/tmp/difference.png")
+    path = request.get("output", os.path.join(tempfile.gettempdir(), "difference.png"))
     try:
         difference.image.save(path, "PNG")
     except OSError as error:
