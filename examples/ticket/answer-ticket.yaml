@@ -1,7 +1,11 @@
 name: answer-ticket
 version: 1.0.0
 description: Answer a support ticket with articles from the knowledge base.
-inputSchema: {type: object, properties: {text: {type: string}}, required: [text], additionalProperties: false}
+inputSchema:
+  type: object
+  properties: {text: {type: string, maxLength: 1000000}}
+  required: [text]
+  additionalProperties: false
 steps:
   - name: extract
     skill: extract-ticket

@@ -23,7 +23,7 @@ class HttpClient(NetworkWorld):
             "method": "POST",
             "query": {"q": "x&y=ü", "tag": [1, True]},
             "headers": {"user-agent": "mine"},
-            "json": {"name": "pen"},
+            "jsonBody": {"name": "pen"},
             "auth": {"secret": "API_TOKEN"},
         }
         result = self.call(SKILL, given, *self.secret("API_TOKEN", "mock-token", site.host))

@@ -84,8 +84,18 @@ impl Document {
         let mut value = serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
             let position = error.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
             let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            let fix =
-                "Correct the YAML here. Indent with spaces, and quote text that has `: `, ` #`, `*` or `{{` in it.";
+            let mut before = self.text.lines().take(position.0);
+            let fix = match before
+                .position(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+            {
+                Some(index) => {
+                    format!("Line {} has a no-break space, which YAML does not take for a space.", index + 1)
+                }
+                None => {
+                    "Correct the YAML here. Indent with spaces, and quote text that has `: `, ` #`, `*` or `{{` in it."
+                        .into()
+                }
+            };
             self.error_at(position, Problem::new(without_position(&message), fix))
         })?;
         locate::restore_digits(&self.text, &mut value);

@@ -12,9 +12,8 @@ pub fn parse(words: &[String], fields: &[Field]) -> Result<Map<String, Value>, U
     let words: Vec<Word> = words.iter().map(|word| Word::bare(word)).collect();
     let parsed = flags::parse(&words, fields, &|word, field| Ok(flags::convert(&word.text, field)));
     let (input, others) = parsed.map_err(|error| usage(error.message))?;
-    others
-        .first()
-        .map_or(Ok(input), |word| Err(usage(format!("unexpected `{}`; give a field as `--name value`", word.text))))
+    let advice = "give a field as `--name value`, after `--` if one of our options has its name";
+    others.first().map_or(Ok(input), |word| Err(usage(format!("unexpected `{}`; {advice}", word.text))))
 }
 
 /// One line for each field.

@@ -49,10 +49,15 @@ pub fn revoke(harness: &Harness, arguments: &RevokeArguments) -> ExitCode {
 
 /// What the skill holds now.
 fn describe(granted: &Granted) -> String {
+    let holders = std::iter::once(granted).chain(&granted.steps).filter(|it| it.holds_any());
+    let text: String = holders.map(describe_own).collect();
+    if text.is_empty() { printable(&granted.source) + " holds no grant\n" } else { text }
+}
+
+fn describe_own(granted: &Granted) -> String {
     let flags: Vec<_> = granted.approved.union(&granted.added).collect();
-    let mut text = printable(&granted.source) + if flags.is_empty() { " holds no grant\n" } else { " holds:\n" };
+    let mut text = printable(&granted.source) + " holds:\n";
     text.extend(flags.iter().map(|[flag, value]| printable(&format!("  {flag} {value}")) + "\n"));
     text.extend(flags.iter().any(|[_, value]| value.starts_with('.')).then_some(WORKSPACE_NOTE));
-    text.extend(granted.steps.iter().map(|step| format!("Its step's skill {}", describe(step))));
     text
 }

@@ -88,8 +88,8 @@ def decoded(content: bytes, content_type: str) -> dict[str, Any]:
 def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
     method, headers = request["method"], {name.title(): value for name, value in request.get("headers", {}).items()}
     body = request["body"].encode() if "body" in request else None
-    if "json" in request:
-        body = json.dumps(request["json"]).encode()
+    if "jsonBody" in request:
+        body = json.dumps(request["jsonBody"]).encode()
         headers.setdefault("Content-Type", "application/json")
     if "auth" in request:
         headers[request["auth"]["header"].title()] = credential(request["auth"], context.secrets)

@@ -34,10 +34,10 @@ inputSchema:
       maxProperties: 100
       propertyNames: {$ref: "#/$defs/headerName"}
       additionalProperties: {$ref: "#/$defs/headerValue"}
-    json:
+    jsonBody:
       description: A body to send as JSON.
     body:
-      description: A body to send as UTF-8 text, in place of `json`. Give its Content-Type in `headers`.
+      description: A body to send as UTF-8 text, in place of `jsonBody`. Give its Content-Type in `headers`.
       type: string
       maxLength: 8388608
     auth:
@@ -57,7 +57,7 @@ inputSchema:
       maximum: 8388608
       default: 1048576
   required: [url]
-  not: {required: [json, body]}
+  not: {required: [jsonBody, body]}
   additionalProperties: false
   $defs:
     headerName: {type: string, pattern: "^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,256}$"}
@@ -78,4 +78,4 @@ outputSchema:
   additionalProperties: false
 examples:
   - input: {url: "https://api.example.com/items", query: {page: 2}}
-  - input: {url: "https://api.example.com/items", method: POST, json: {name: pen}, auth: {secret: API_TOKEN}}
+  - input: {url: "https://api.example.com/items", method: POST, jsonBody: {name: pen}, auth: {secret: API_TOKEN}}

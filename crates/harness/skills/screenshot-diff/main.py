@@ -81,8 +81,7 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
     failed: list[Request] = []
     with sync_playwright() as playwright:
         try:
-            # Chromium would otherwise reach for the user's own settings.
-            browser = playwright.chromium.launch(env={**os.environ, "XDG_CONFIG_HOME": tempfile.gettempdir()})
+            browser = playwright.chromium.launch()
         except Error as error:
             context.logger.error(error.message)
             raise Failure("DEPENDENCY_MISSING", "Chromium did not start: install it, as `chromium` on PATH") from None

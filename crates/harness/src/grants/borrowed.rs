@@ -32,7 +32,7 @@ impl Harness {
     }
 
     pub(crate) fn holds_grants(&self, skill: &Skill) -> Result<bool> {
-        self.grants.current(skill).map(|granted| !granted.approved.is_empty() || !granted.added.is_empty())
+        self.grants.current(skill).map(|granted| granted.holds_any())
     }
 
     /// What the calls of `owner` take approval for, beyond what its manifest shows. `find` gives each callee.

@@ -98,6 +98,10 @@ fn flags_of(grants: &Grants, surroundings: &Surroundings) -> BTreeSet<Flag> {
 }
 
 impl Granted {
+    pub fn holds_any(&self) -> bool {
+        !self.approved.is_empty() || !self.added.is_empty()
+    }
+
     /// A call's own grants, and the stored ones.
     pub(crate) fn with<'a>(&self, own: &'a Grants) -> Cow<'a, Grants> {
         let mut grants = Cow::Borrowed(own);

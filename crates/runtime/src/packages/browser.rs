@@ -17,8 +17,10 @@ use crate::programs::Programs;
 
 const DRIVERS: [&str; 3] = ["npm:playwright-core@", "npm:puppeteer-core@", "pypi:playwright=="];
 const SYSTEM_NAMES: [&str; 4] = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
-/// Chromium's own sandbox needs user namespaces, which the cell denies. Its calls home would be the skill's violations.
+/// Chromium's own sandbox needs user namespaces, which the cell denies. Its calls home would be the skill's violations,
+/// as would its writes to the user's own settings.
 const LAUNCHER: &str = r#"#!/bin/sh
+export XDG_CONFIG_HOME="${XDG_CONFIG_HOME:-${TMPDIR:-/tmp}}"
 off=NetworkTimeServiceQuerying
 for word; do
   shift

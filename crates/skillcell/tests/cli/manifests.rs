@@ -211,3 +211,17 @@ fn inspect_shows_the_resolved_contract_and_rules() {
         assert_has(&text, part);
     }
 }
+
+#[test]
+fn a_no_break_space_is_named_with_its_line() {
+    let world = World::new();
+    world.write("skill/skill.yaml", "name:\u{a0}sample\nversion: 1.0.0\n");
+    assert_has(world.cli(&["validate", "../skill"]).stderr, "Line 1 has a no-break space");
+}
+
+#[test]
+fn a_command_that_starts_with_a_missing_module_is_invalid() {
+    let world = World::new();
+    world.write("skill/skill.yaml", "name: a\nversion: 1.0.0\ninputSchema: {type: object}\ncommand: [skill.wasm]");
+    assert_has(world.cli(&["run", "../skill"]).message(1, "INVALID_MANIFEST"), "skill.wasm");
+}

@@ -5,7 +5,7 @@
       response: {status: 200, headers: {content-type: application/json}, body: {items: [pen]}}
   expect: {output: {status: 200, json: {items: [pen]}}}
 - name: a refusal by the server is a result
-  input: {url: "https://api.example.com/items", method: POST, json: {name: ""}}
+  input: {url: "https://api.example.com/items", method: POST, jsonBody: {name: ""}}
   http:
     - request: {method: POST, url: "https://api.example.com/items", body: {name: ""}}
       response: {status: 422, body: A name is required.}

@@ -33,7 +33,8 @@ fn a_workflow_that_is_not_installed_asks_before_it_uses_anothers_grants() {
     let server = world.serve(&["../skills"]);
     assert_has(server.owner().invoke("flow", &json!({})).message(403, "PERMISSION_DENIED"), ANY_CODE);
     assert!(!world.has("work/made"));
-    assert_eq!(world.cli(&["grant", FLOW, "--yes"]).status, 0);
+    let granted = world.cli(&["grant", FLOW, "--yes"]);
+    assert_eq!((granted.status, granted.stdout.matches(" holds:").count() > 1), (0, true), "{}", granted.stdout);
     world.cli(&["run", FLOW]).outputs();
     assert!(world.has("work/made"));
 }
