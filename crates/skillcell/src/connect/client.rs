@@ -32,7 +32,7 @@ impl Client {
         let (moved, usual) = match self {
             Self::Claude => (variable("CLAUDE_CONFIG_DIR"), ".claude"),
             Self::Cursor => (None, ".cursor"),
-            Self::Vscode => (None, ".copilot"),
+            Self::Vscode => (variable("COPILOT_HOME"), ".copilot"),
             Self::Codex => (variable("CODEX_HOME"), ".codex"),
         };
         moved.map_or_else(|| Ok(home()?.join(usual)), Ok)
@@ -46,9 +46,10 @@ impl Client {
         }))
     }
 
-    /// Where the user's skills are shown. All but Claude Code share the standard folder.
+    /// Where the user's skills are shown. All share the standard folder but Claude Code, and a Copilot that was moved.
     pub fn skills(self) -> Result<PathBuf> {
-        Ok(if self == Self::Claude { self.folder()?.join("skills") } else { home()?.join(self.project_skills()) })
+        let has_own = self == Self::Claude || self == Self::Vscode && variable("COPILOT_HOME").is_some();
+        Ok(if has_own { self.folder()?.join("skills") } else { home()?.join(self.project_skills()) })
     }
 
     pub fn project_skills(self) -> &'static str {

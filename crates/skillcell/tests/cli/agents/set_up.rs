@@ -91,3 +91,12 @@ fn a_url_sets_up_only_the_remote_server() {
     world.user().does("add ../source/tool --as other --yes");
     assert_eq!(world.names_in("home"), [".claude.json"]);
 }
+
+#[test]
+fn a_moved_copilot_finds_the_hook_and_the_skills_in_its_own_folder() {
+    let world = World::new();
+    world.tool(&[]);
+    finish(world.command(&["connect", "vscode"]).env("COPILOT_HOME", world.path("outside")));
+    assert_has(world.read("outside/hooks/skillcell.json"), "hook vscode");
+    assert_eq!(world.names_in("outside/skills"), ["tool"]);
+}
