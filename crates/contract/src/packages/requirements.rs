@@ -10,8 +10,16 @@ use crate::{Error, ErrorCode, Result, SkillFiles};
 
 const MAX_FILES: usize = 64;
 /// They choose how packages are fetched or built, which is not the skill's to say.
-const IGNORED: &[&str] =
-    &["--no-binary", "--only-binary", "--prefer-binary", "--require-hashes", "--trusted-host", "--use-feature"];
+const IGNORED: &[&str] = &[
+    "--no-binary",
+    "--no-require-hashes",
+    "--only-binary",
+    "--only-final",
+    "--prefer-binary",
+    "--require-hashes",
+    "--trusted-host",
+    "--use-feature",
+];
 
 struct Reader<'a> {
     all: &'a mut Dependencies,
@@ -79,6 +87,8 @@ impl Reader<'_> {
             "-f" | "--find-links" => python.vendored.extend(archives_in(self.files, &folder.join(value))?),
             "--no-index" => python.no_index = true,
             "--pre" => python.prereleases = true,
+            "--all-releases" if value == ":all:" => python.prereleases = true,
+            "--all-releases" => return Err("to take a pre-release of one package, name one in its range".into()),
             _ if IGNORED.contains(&option) => {}
             _ => return Err(format!("`{option}` is not an option of a requirements file")),
         }

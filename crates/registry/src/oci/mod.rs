@@ -44,20 +44,13 @@ pub struct Oci {
 
 impl Kind for Oci {
     fn versions(&self, name: &str) -> Result<Vec<Version>> {
-        let session = Session::new(self, name, "pull")?;
-        let (mut url, mut seen, mut versions) = (session.url("tags/list"), HashSet::new(), Vec::new());
-        while seen.len() < MAX_PAGES && seen.insert(url.clone()) {
-            let Some(response) = session.send(Method::GET, &url, &[], None)? else {
-                return if seen.len() == 1 { Ok(versions) } else { Err(unavailable("a page of its tags is missing")) };
-            };
-            let next = next_page(&response);
-            let page = read_json("the list of tags", response)?;
-            let tags = page["tags"].as_array().into_iter().flatten();
-            versions.extend(tags.filter_map(|tag| names::version(tag.as_str()?)));
-            let Some(next) = next else { return Ok(versions) };
-            url = next;
-        }
-        Err(malformed("the list of tags", "it has no end"))
+        self.tagged_versions(name, "pull").or_else(|error| match error.code {
+            // Docker Hub refuses to let anyone pull from a repository that is yet to be made by its first push.
+            ErrorCode::Unauthenticated | ErrorCode::PermissionDenied => {
+                self.tagged_versions(name, "pull,push").or(Err(error))
+            }
+            _ => Err(error),
+        })
     }
 
     fn files<'a>(&'a self, id: Id<'a>) -> Result<Files<'a>> {
@@ -95,6 +88,23 @@ fn is_docker_hub(host: &str) -> bool {
 impl Oci {
     pub fn new(host: String, prefix: String, environment: Environment) -> Self {
         Self { host, prefix, environment, client: Client::default(), origin: OnceLock::new() }
+    }
+
+    fn tagged_versions(&self, name: &str, actions: &str) -> Result<Vec<Version>> {
+        let session = Session::new(self, name, actions)?;
+        let (mut url, mut seen, mut versions) = (session.url("tags/list"), HashSet::new(), Vec::new());
+        while seen.len() < MAX_PAGES && seen.insert(url.clone()) {
+            let Some(response) = session.send(Method::GET, &url, &[], None)? else {
+                return if seen.len() == 1 { Ok(versions) } else { Err(unavailable("a page of its tags is missing")) };
+            };
+            let next = next_page(&response);
+            let page = read_json("the list of tags", response)?;
+            let tags = page["tags"].as_array().into_iter().flatten();
+            versions.extend(tags.filter_map(|tag| names::version(tag.as_str()?)));
+            let Some(next) = next else { return Ok(versions) };
+            url = next;
+        }
+        Err(malformed("the list of tags", "it has no end"))
     }
 
     fn origin(&self) -> Result<Url> {

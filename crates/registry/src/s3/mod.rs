@@ -180,6 +180,8 @@ fn refusal(path: &str, response: Response) -> Option<Error> {
             let region = region.as_deref().or(element("Region")).unwrap_or("the bucket's region");
             error.with_hint(format!("Set $AWS_REGION to {}.", crate::errors::quoted(region)))
         }
+        // It comes with the status 400.
+        Some("RequestTimeout") => Error { retryable: true, ..error },
         _ => error,
     })
 }

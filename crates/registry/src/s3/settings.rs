@@ -63,20 +63,44 @@ fn profile(environment: &Environment) -> Result<Profile> {
     let read = |variable, usual| read_settings(environment.path(variable).or(environment.in_home(usual)).as_deref());
     let config = read("AWS_CONFIG_FILE", ".aws/config")?;
     let credentials = read("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?;
-    let profile: Profile = section(&config, name).chain(section(&credentials, name)).collect();
+    let mut profile: Profile = section(&config, name).chain(section(&credentials, name)).collect();
+    let services = profile.get("services").map(|name| format!("services {name}"));
+    profile.extend(services.iter().flat_map(|title| section(&config, title)));
+    profile.extend(profile.get("s3.endpoint_url").cloned().map(|own| ("endpoint_url".into(), own)));
     if profile.is_empty() && chosen.is_some() {
         return Err(invalid(format!("there is no AWS profile `{}`", quoted(name))));
     }
     Ok(profile)
 }
 
+/// What is indented under a key with no value, as under `s3 =`, is `s3.KEY`.
 fn section(file: &str, name: &str) -> impl Iterator<Item = (String, String)> {
-    let mut is_inside = false;
-    file.lines().map(str::trim).filter_map(move |line| {
-        if let Some((title, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-            is_inside = title.trim().trim_start_matches("profile ").trim() == name;
+    let (mut is_inside, mut parent) = (false, None);
+    file.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])).filter_map(move |line| {
+        if let Some((title, _)) = line.trim().strip_prefix('[').and_then(|line| line.split_once(']')) {
+            (is_inside, parent) = (title.trim().trim_start_matches("profile ").trim() == name, None);
         }
-        let (key, value) = line.split_once('=').filter(|(_, value)| is_inside && !value.trim().is_empty())?;
-        Some((key.trim().to_ascii_lowercase(), value.trim().to_owned()))
+        let (key, value) = line.split_once('=').filter(|_| is_inside)?;
+        let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+        let indent = line.len() - line.trim_start().len();
+        if let Some((parent, _)) = parent.as_ref().filter(|(_, outer)| indent > *outer) {
+            return Some((format!("{parent}.{key}"), value.to_owned()));
+        }
+        parent = value.is_empty().then(|| (key.clone(), indent));
+        (!value.is_empty()).then(|| (key, value.to_owned()))
     })
+}
+
+#[test]
+fn only_s3s_own_endpoint_replaces_the_profiles() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let config = "[default]\nendpoint_url = http://all.test\nsqs =\n  endpoint_url = http://sqs.test\nregion = a\n\
+        [profile own]\nservices = mine\nendpoint_url = http://all.test\n\
+        [services mine]\ns3 =\n# ours = yes\n  endpoint_url = http://s3.test\nsqs =\n  endpoint_url = http://sqs.test";
+    std::fs::write(&file, config).unwrap();
+    for (profile, url, region) in [("default", "http://all.test/b/", "a"), ("own", "http://s3.test/b/", "us-east-1")] {
+        let variables = [("AWS_CONFIG_FILE".into(), file.path().into()), ("AWS_PROFILE".into(), profile.into())];
+        let bucket = Settings::find("b", &Environment(variables.into())).unwrap().bucket;
+        assert_eq!((bucket.base_url().as_str(), bucket.region()), (url, region));
+    }
 }

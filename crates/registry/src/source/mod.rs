@@ -66,6 +66,7 @@ impl Source {
             }
             (Place::Site(_) | Place::Download(_), Some(_)) => Err(bad("has a `#ref`, but is no git repository")),
             _ if source.path.split('/').any(|step| step == "..") => Err(bad("has `..` in its path")),
+            _ if source.path.starts_with('/') => Err(bad("has an escaped `/` at the start of its path")),
             _ => Ok(source),
         }
     }
@@ -156,6 +157,8 @@ impl Source {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn described(text: &str) -> String {
@@ -197,12 +200,27 @@ mod tests {
             ("https://me:hunter2@example.com/r.git", "user name or password"),
             ("o/r#--upload-pack=x", "no branch, tag or commit"),
             ("o/r/../x", "`..`"),
+            ("o/r/%2Fhome", "escaped `/`"),
             ("example.com/skills", "no scheme"),
             ("ext::sh -c x", "no scheme"),
             ("s3://bucket/x", "neither a repository nor a site"),
         ] {
             let message = Source::parse(text).unwrap_err().message;
             assert!(message.contains(cause) && !message.contains("hunter2"), "{text}: {message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn any_source_is_refused_or_stays_inside_and_has_no_option(
+            text in r"(|o/r|github:o/r|git@h:r|https://(github\.com|gitlab\.com|h\.test)/o/r)(/|tree|-|a|\.\.|%2e|%2f|\.git|\.zip|\.well-known|[#@?: é]){0,6}",
+        ) {
+            if let Ok(source) = Source::parse(&text) {
+                prop_assert!(!source.path.starts_with('/') && source.path.split('/').all(|step| step != ".."));
+                prop_assert!(!source.address().starts_with('-') && source.reference.is_none_or(|it| !it.starts_with('-')));
+            }
         }
     }
 }

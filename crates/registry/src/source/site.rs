@@ -69,8 +69,18 @@ impl Downloader {
     pub fn index(&self, page: &Url) -> Result<Vec<Offered>> {
         let mut places = Vec::from_iter(["", "/"].iter().flat_map(|it| INDEXES.map(|index| format!("{it}{index}"))));
         places.truncate(if page.path() == "/" { 2 } else { 4 });
+        let mut error = Error::new(ErrorCode::SkillNotFound, format!("it has no {}", INDEXES[0]))
+            .with_hint("For a git repository, start the address with `git+`.");
         for url in places.iter().filter_map(|place| page.join(place).ok()) {
-            let Some(response) = self.get(&url)? else { continue };
+            let response = match self.get(&url) {
+                // A site that is served from a bucket answers 403 for a file that it lacks.
+                Err(refusal) if refusal.code == ErrorCode::PermissionDenied => {
+                    error = refusal;
+                    None
+                }
+                found => found?,
+            };
+            let Some(response) = response else { continue };
             let bytes = read_small("the index", response)?;
             let text = String::from_utf8_lossy(&bytes);
             // Many sites answer every address with their front page.
@@ -84,8 +94,7 @@ impl Downloader {
             }
             return Ok(index.skills.iter().map(|entry| offered(entry, &url, index.schema.is_some())).collect());
         }
-        Err(Error::new(ErrorCode::SkillNotFound, format!("it has no {}", INDEXES[0]))
-            .with_hint("For a git repository, start the address with `git+`."))
+        Err(error)
     }
 
     /// False if there is no such file.

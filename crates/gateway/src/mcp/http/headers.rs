@@ -29,7 +29,7 @@ pub fn check(headers: &HeaderMap, request: &Request) -> Result<(), Fault> {
         return Err(mismatch("Mcp-Method"));
     }
     let name = match request.method.as_str() {
-        "tools/call" => &request.params["name"],
+        "tools/call" | "prompts/get" => &request.params["name"],
         "resources/read" => &request.params["uri"],
         "tasks/get" | "tasks/update" | "tasks/cancel" => &request.params["taskId"],
         _ => return Ok(()),

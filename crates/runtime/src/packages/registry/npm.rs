@@ -91,8 +91,19 @@ fn setting(line: &str) -> Option<(String, String)> {
     let quoted = serde_json::from_str::<String>(value)
         .ok()
         .or_else(|| Some(value.strip_prefix('\'')?.strip_suffix('\'')?.into()));
-    let value = quoted.unwrap_or_else(|| value.split([';', '#']).next().unwrap_or_default().trim().to_owned());
+    let value = quoted.unwrap_or_else(|| unescaped(value).trim().to_owned());
     Some((expand(key), expand(&value))).filter(|(_, value)| !value.is_empty())
+}
+
+/// Up to a comment. `npm config set` writes a value's own `;` and `#` after a backslash.
+fn unescaped(value: &str) -> String {
+    let mut characters = value.chars().peekable();
+    let next = || match characters.next()? {
+        ';' | '#' => None,
+        '\\' => characters.next_if(|next| r"\;#".contains(*next)).or(Some('\\')),
+        other => Some(other),
+    };
+    std::iter::from_fn(next).collect()
 }
 
 /// `${NAME}` stays as it is if there is no such variable, and `${NAME?}` becomes nothing.
@@ -106,4 +117,9 @@ fn expand(text: &str) -> String {
         });
         done + &filled.unwrap_or_else(|| format!("${{{part}"))
     })
+}
+
+#[test]
+fn an_escaped_comment_sign_is_part_of_the_value() {
+    assert_eq!(setting(r"//a.test/:_authToken = a\#b\;c\d\\ # mine").unwrap().1, r"a#b;c\d\");
 }

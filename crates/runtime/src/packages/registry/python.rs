@@ -217,26 +217,31 @@ fn with_named_login(index: &str, url: &str) -> String {
 /// The tools would give a `.netrc` entry to any port of its host, and `default` to any host at all.
 fn with_login(url: &str, netrc: &str) -> String {
     let host = Url::parse(url).ok().and_then(|url| Some(url.host_str()?.to_owned())).unwrap_or_default();
-    let lines = netrc.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut words = lines.flat_map(|line| match line.contains('"').then(|| shlex::split(line)).flatten() {
-        Some(words) => words,
-        None => line.split_whitespace().map(String::from).collect(),
-    });
-    let mut entries: Vec<[String; 3]> = Vec::new();
-    while let Some(word) = words.next() {
-        match (word.as_str(), entries.last_mut()) {
-            ("machine", _) => {
-                entries.push([words.next().unwrap_or_default().to_lowercase(), String::new(), String::new()])
-            }
-            ("default", _) => entries.push(["*".into(), String::new(), String::new()]),
-            ("login" | "user", Some([_, user, _])) => *user = words.next().unwrap_or_default(),
-            ("password", Some([_, _, password])) => *password = words.next().unwrap_or_default(),
-            _ => {}
-        }
-    }
+    let entries = netrc_entries(netrc);
     let entry = |name: &str| entries.iter().find(|[machine, ..]| machine == name);
     let entry = entry(&host).or_else(|| entry("*").filter(|_| !PUBLIC_HOSTS.contains(&host.trim_end_matches('.'))));
     entry.map_or_else(|| url.to_owned(), |[_, user, password]| logged_in(url, user, password))
+}
+
+/// Each machine, login and password. The machine of `default` is `*`.
+fn netrc_entries(netrc: &str) -> Vec<[String; 3]> {
+    let (mut entries, mut keyword, mut lines) = (Vec::<[String; 3]>::new(), None::<String>, netrc.lines());
+    while let Some(line) = lines.next() {
+        let quoted = line.contains('"').then(|| shlex::split(line)).flatten();
+        for word in quoted.unwrap_or_else(|| line.split_whitespace().map(String::from).collect()) {
+            match (keyword.take().as_deref(), entries.last_mut()) {
+                (Some("machine"), _) => entries.push([word.to_lowercase(), String::new(), String::new()]),
+                (Some("login" | "user"), Some([_, user, _])) => *user = word,
+                (Some("password"), Some([_, _, password])) => *password = word,
+                (Some("macdef"), _) => _ = lines.find(|line| line.trim().is_empty()),
+                (Some("account"), _) => {}
+                _ if word.starts_with('#') => break,
+                _ if word == "default" => entries.push(["*".into(), String::new(), String::new()]),
+                _ => keyword = Some(word),
+            }
+        }
+    }
+    entries
 }
 
 /// Unless it has a password already.
@@ -263,5 +268,12 @@ mod tests {
             assert_eq!(with_login(url, netrc), url);
         }
         assert_eq!(with_login("https://own.test/simple", netrc), "https://me:secret@own.test/simple");
+    }
+
+    #[test]
+    fn comments_and_macros_in_a_netrc_are_no_logins() {
+        let netrc = "machine a.test login me password #1 # the old password was x\nmacdef init\nuser other\n\n\
+            machine\n b.test account default login \"a b\" password c";
+        assert_eq!(netrc_entries(netrc), [["a.test", "me", "#1"], ["b.test", "a b", "c"]]);
     }
 }

@@ -173,3 +173,15 @@ fn the_first_version_of_the_index_lists_files() {
     user.does(&format!("add {} -y", site.url()));
     assert_eq!(user.origin_of("pdf"), "site/.well-known/skills/pdf");
 }
+
+#[test]
+fn a_site_may_forbid_what_it_lacks() {
+    let (world, index) = (World::new(), json!({ "skills": [{ "name": "pdf", "files": ["SKILL.md"] }] }).to_string());
+    let site = Mock::start(move |path, _| match path {
+        "/own/.well-known/skills/index.json" => response(200, "", &index),
+        "/own/.well-known/skills/pdf/SKILL.md" => response(200, "", "---\nname: pdf\ndescription: d\n---\n"),
+        _ => response(403, "", ""),
+    });
+    assert_has(world.user().fails(&format!("add {} -y", site.url()), "PERMISSION_DENIED"), "403");
+    world.user().does(&format!("add {}/own -y", site.url()));
+}

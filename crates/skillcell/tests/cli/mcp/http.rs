@@ -164,6 +164,8 @@ fn a_bad_request_gets_a_status_and_a_protocol_error() {
     let client = server.owner();
     let stateless = client.with("MCP-Protocol-Version", STATELESS).with("Mcp-Method", "tools/call");
     let call = request(STATELESS, &json!({}), 1, "tools/call", json!({ "name": "echo" })).to_string();
+    let prompt = request(STATELESS, &json!({}), 1, "prompts/get", json!({ "name": "echo" })).to_string();
+    let asks_for_prompt = client.with("MCP-Protocol-Version", STATELESS).with("Mcp-Method", "prompts/get");
     let ping = message(1, "ping", json!({})).to_string();
     let cases = [
         (client.send("POST", "/mcp", "{"), 400, -32700),
@@ -174,6 +176,7 @@ fn a_bad_request_gets_a_status_and_a_protocol_error() {
         (client.get("/mcp"), 405, -32600),
         (client.send("POST", "/mcp", &call), 400, -32020),
         (stateless.with("Mcp-Name", "gated").send("POST", "/mcp", &call), 400, -32020),
+        (asks_for_prompt.with("Mcp-Name", "gated").send("POST", "/mcp", &prompt), 400, -32020),
         (Response::read(begin(&client, "prompts/list", json!({}))), 404, -32601),
     ];
     for (response, status, code) in cases {

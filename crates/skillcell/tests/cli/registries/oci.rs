@@ -82,3 +82,17 @@ fn tags_come_in_pages_and_not_all_are_ours() {
     refused(registry.versions("endless"), "INVALID_MANIFEST", "has no end");
     refused(Sample::new(&world, "count@1.0.0", "").publish(&registry), "INVALID_MANIFEST", "something other than");
 }
+
+#[test]
+fn a_repository_that_only_a_push_may_know_of_has_no_versions() {
+    let issuer = Mock::start(|path, head| {
+        let may_push = head.contains(OCI_LOGIN) && path.contains("pull%2Cpush");
+        response(200, "", json!({ "token": if may_push { "pusher" } else { "nobody" } }).to_string())
+    });
+    let challenge = format!("WWW-Authenticate: Bearer realm=\"{}\"\r\n", issuer.url());
+    let mock = Mock::start(move |_, head| response(if head.contains("pusher") { 404 } else { 401 }, &challenge, ""));
+    let (world, address) = (World::new(), format!("oci://{}", mock.host));
+    refused(open(&world, &address, &[]).versions("count"), "UNAUTHENTICATED", "docker login");
+    world.write("home/.docker/config.json", json!({ "auths": { &mock.host: { "auth": OCI_LOGIN } } }).to_string());
+    assert_eq!(versions(&open(&world, &address, &[]), "count"), [""; 0]);
+}

@@ -1,5 +1,6 @@
-//! Parts of `every_kind::a_bucket`, which share its server since one takes 15 seconds to start.
+//! Mostly parts of `every_kind::a_bucket`, which share its server since one takes 15 seconds to start.
 
+use super::mock::{Mock, response};
 use super::servers::{TestRegistry, variables};
 use super::*;
 
@@ -49,4 +50,12 @@ pub fn a_publish_that_was_cut_short_is_finished(world: &World, server: &TestRegi
         assert_eq!(versions(&owner, "cut"), ["1.0.0"]);
         assert_eq!(sample.download(world, &owner).unwrap(), sample.contents());
     }
+}
+
+#[test]
+fn a_request_that_timed_out_is_made_again() {
+    let mut answers = [(400, "<Error><Code>RequestTimeout</Code></Error>"), (404, "")].into_iter().cycle();
+    let mock = Mock::start(move |_, _| answers.next().map(|(status, body)| response(status, "", body)).unwrap());
+    let registry = open(&World::new(), "s3://bucket", &variables(&[("AWS_ENDPOINT_URL", &mock.url())]));
+    assert_eq!(versions(&registry, "count"), [""; 0]);
 }
