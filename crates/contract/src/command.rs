@@ -11,6 +11,8 @@ use crate::{Error, ErrorCode, Result};
 
 /// The kernel's limit on one argument, less its terminator.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+/// Its limit on all of them, however large the stack.
+const MAX_COMMAND_BYTES: usize = 6 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template(Vec<Part>);
@@ -63,7 +65,7 @@ impl Template {
 
     /// The arguments that `templates` make from `input`.
     pub fn render_all(templates: &[Self], input: &Value, skill_folder: &Path) -> Result<Vec<String>> {
-        let mut arguments = Vec::new();
+        let (mut arguments, mut bytes) = (Vec::new(), 0);
         let mut options_ended = false;
         for template in templates {
             let invalid = |problem: &str| Error::new(ErrorCode::InvalidInput, format!("`{template}` {problem}"));
@@ -81,6 +83,10 @@ impl Template {
                 if argument.len() > MAX_ARGUMENT_BYTES {
                     return Err(invalid("is given more than the 128 KiB that one argument can hold"));
                 }
+                bytes += argument.len() + 1;
+                if bytes > MAX_COMMAND_BYTES {
+                    return Err(invalid("is given more than the 6 MiB that a command's arguments can hold"));
+                }
                 arguments.push(argument);
             }
             options_ended |= template.literal() == Some("--");
@@ -88,29 +94,31 @@ impl Template {
         Ok(arguments)
     }
 
-    /// No argument for an absent field, one for each item of an array, and `None` for two arrays.
-    fn render(&self, input: &Value, skill_folder: &Path) -> Option<Vec<String>> {
+    /// No argument for an absent field, one for each item of an array, and `None` for two arrays. They are made one at
+    /// a time, since each repeats the other fields.
+    fn render(&self, input: &Value, skill_folder: &Path) -> Option<impl Iterator<Item = String>> {
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let mut arguments = vec![String::new()];
-        let mut repeated = false;
+        let (mut before, mut items, mut after) = (String::new(), None, String::new());
         for part in &self.0 {
             let text = match part {
                 Part::Text(text) => text.clone(),
                 Part::SkillFile(name) => skill_folder.join(name).display().to_string(),
                 Part::Field(keys) => match keys.iter().try_fold(input, |value, key| value.get(key)) {
-                    None | Some(Value::Null) => return Some(Vec::new()),
-                    Some(Value::Array(_)) if repeated => return None,
-                    Some(Value::Array(items)) => {
-                        repeated = true;
-                        arguments = items.iter().map(|item| arguments[0].clone() + &as_text(item)).collect();
+                    None | Some(Value::Null) => {
+                        items = Some(Vec::new());
+                        break;
+                    }
+                    Some(Value::Array(_)) if items.is_some() => return None,
+                    Some(Value::Array(all)) => {
+                        items = Some(all.iter().map(as_text).collect());
                         continue;
                     }
                     Some(value) => as_text(value),
                 },
             };
-            arguments.iter_mut().for_each(|argument| argument.push_str(&text));
+            if items.is_some() { &mut after } else { &mut before }.push_str(&text);
         }
-        Some(arguments)
+        Some(items.unwrap_or_else(|| vec![String::new()]).into_iter().map(move |item| format!("{before}{item}{after}")))
     }
 }
 
@@ -127,5 +135,40 @@ impl fmt::Display for Template {
 impl Serialize for Template {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn render(text: &str, input: &Value) -> Result<Vec<String>> {
+        Template::render_all(&[Template::parse(&text.into()).ok().unwrap()], input, "/".as_ref())
+    }
+
+    #[test]
+    fn an_array_cannot_multiply_another_field_without_end() {
+        let input = json!({ "a": "x".repeat(100_000), "list": vec![0; 1000] });
+        assert!(render("{{ .a }}{{ .list }}", &input).unwrap_err().message.contains("6 MiB"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(512) })]
+
+        #[test]
+        fn any_text_is_refused_or_written_back_as_the_same_template(text in r"(\{\{ ?\.a ?\}\}|\{\{\.|\}\}|[{}. aé]){0,8}") {
+            if let Ok(template) = Template::parse(&text.into()) {
+                prop_assert_eq!(Template::parse(&template.to_string().into()).ok(), Some(template));
+            }
+        }
+
+        #[test]
+        fn an_array_repeats_what_is_around_it(a in r"(\{\{ \.a \}\}|[ é])*", list in prop::collection::vec("[^\0]{0,3}", 0..4)) {
+            let expected = Vec::from_iter(list.iter().map(|item| format!("<{a}{item}|{a}>")));
+            prop_assert_eq!(render("<{{ .a }}{{ .list }}|{{ .a }}>", &json!({ "a": a, "list": list })).unwrap(), expected);
+        }
     }
 }

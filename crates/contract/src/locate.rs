@@ -1,6 +1,6 @@
 //! Finds where a value stands in a JSON or YAML text.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle};
 use serde_json::Value;
@@ -24,11 +24,14 @@ pub(crate) fn position(text: &str, pointer: &str) -> Position {
 
 /// The first key that an object has twice, as a pointer. JSON parsers silently keep one of the two.
 pub(crate) fn repeated_key(text: &str) -> Option<(String, Position)> {
-    let mut seen = HashSet::new();
+    // The keys of each open object, by the length of its pointer. Whole pointers would repeat every key above them.
+    let mut open = BTreeMap::<usize, HashSet<String>>::new();
     let mut repeated = None;
     each_value(text, |at, position, _| {
-        if let Some(position) = position.filter(|_| !seen.insert(at.to_owned())) {
-            repeated.get_or_insert((at.to_owned(), position));
+        let Some((position, (parent, key))) = position.and_then(|it| Some((it, at.rsplit_once('/')?))) else { return };
+        open.split_off(&(parent.len() + 1));
+        if !open.entry(parent.len()).or_default().insert(key.to_owned()) {
+            repeated.get_or_insert_with(|| (at.to_owned(), position));
         }
     });
     repeated
@@ -61,7 +64,9 @@ enum Expecting {
 fn each_value(text: &str, mut visit: impl FnMut(&str, Option<Position>, Option<&str>)) {
     // JSON is YAML, but for a few characters and escaped surrogates. Stand-ins of the same width keep the positions.
     let is_unprintable = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let text = text.replace(is_unprintable, "\u{fffd}").replace("\\ud", "\\ue").replace("\\uD", "\\ue");
+    // Each has its own, for private use, so that two keys stay two.
+    let stand_in = |c: char| char::from_u32(0xf0000 + c as u32).filter(|_| is_unprintable(c)).unwrap_or(c);
+    let text = String::from_iter(text.chars().map(stand_in)).replace("\\ud", "\\ue").replace("\\uD", "\\ue");
     let mut pointer = String::new();
     let mut open: Vec<(usize, Expecting)> = Vec::new();
     for (event, span) in Parser::new_from_str(&text).map_while(Result::ok) {
@@ -96,5 +101,36 @@ fn each_value(text: &str, mut visit: impl FnMut(&str, Option<Position>, Option<&
             visit(&pointer, is_named_here.then(|| (span.start.line(), span.start.col() + 1)), plain);
         }
         open.extend(opened.map(|expecting| (pointer.len(), expecting)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// As JSON, with whether any object in it has a key twice.
+    fn value() -> impl Strategy<Value = (String, bool)> {
+        Just(("1".to_owned(), false)).prop_recursive(4, 16, 3, |inner| {
+            (any::<bool>(), prop::collection::vec(("[a/~0\u{7f}\u{85}\u{ffff}]{0,2}", inner), 0..4)).prop_map(
+                |(is_list, members)| {
+                    let keys: HashSet<_> = members.iter().map(|(key, _)| key).collect();
+                    let repeats = !is_list && keys.len() < members.len() || members.iter().any(|(_, inner)| inner.1);
+                    let label = |key| if is_list { String::new() } else { format!("\"{key}\":") };
+                    let text = Vec::from_iter(members.iter().map(|(key, inner)| label(key) + &inner.0)).join(",");
+                    (if is_list { format!("[{text}]") } else { format!("{{{text}}}") }, repeats)
+                },
+            )
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(512) })]
+
+        #[test]
+        fn a_key_is_repeated_only_within_one_object((text, repeats) in value()) {
+            prop_assert_eq!(repeated_key(&text).is_some(), repeats);
+        }
     }
 }

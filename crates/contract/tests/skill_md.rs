@@ -47,6 +47,25 @@ proptest! {
     }
 
     #[test]
+    fn a_description_is_the_same_however_it_was_saved(
+        description in "[a-z](---|: | #|\n|\\PC){0,10}[a-z]",
+        neighbour in "(|license: MIT\n|hint: \\[a\\] b\n|use: it: \"now\n|x:\n\ty\n)",
+        line_end in "\n|\r\n|\r",
+        encoding in 0..3,
+    ) {
+        let text = format!("---\nname: a\n{neighbour}description: {}\n---\nBody.\n", serde_json::json!(description));
+        let text = text.replace('\n', &line_end);
+        let bytes = match encoding {
+            0 => text.into_bytes(),
+            1 => format!("\u{feff}{text}").into_bytes(),
+            _ => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("SKILL.md"), bytes).unwrap();
+        prop_assert_eq!(Contract::load(folder.path()).unwrap().about.description, description);
+    }
+
+    #[test]
     fn a_message_in_tags_is_found_wherever_it_stands(before in "[^\n]{0,8}", message in "[a-z]{7,20}", after in ".{0,8}") {
         let tags: String = message.chars().filter_map(|c| char::from_u32(0xe0000 + c as u32)).collect();
         let found = hidden_characters(&format!("{before}{tags}{after}"), false);

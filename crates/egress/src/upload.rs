@@ -169,3 +169,6 @@ impl Upload<'_> {
 fn malformed(cause: impl std::fmt::Display) -> Fault {
     failed(format!("the skill's request is not valid HTTP: {cause}"))
 }
+
+#[cfg(test)]
+mod tests;

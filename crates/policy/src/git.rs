@@ -127,7 +127,7 @@ fn settings(path: &Path) -> Option<Vec<Setting>> {
     let bytes = std::fs::read(path).ok()?;
     let mut section = String::new();
     let mut settings = Vec::new();
-    for whole in String::from_utf8_lossy(&bytes).lines().map(str::trim) {
+    for whole in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().map(str::trim) {
         let mut is_quoted = false;
         let starts_comment = |c: char| {
             is_quoted ^= c == '"';
@@ -150,4 +150,46 @@ fn settings(path: &Path) -> Option<Vec<Setting>> {
         }
     }
     Some(settings)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// The file, and its keys and values as git reads them. It has none if git refuses it.
+    fn ask_git(text: &str) -> (tempfile::NamedTempFile, Vec<(String, String)>) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        let mut git = std::process::Command::new("git");
+        let output = git.args(["config", "--list", "-z", "--file"]).arg(file.path()).current_dir("/").output().unwrap();
+        let listed = String::from_utf8(output.stdout).unwrap();
+        let entries = listed.split_terminator('\0').filter(|_| output.status.success());
+        let entries = entries.map(|entry| entry.split_once('\n').unwrap_or((entry, "")));
+        (file, entries.map(|(key, value)| (key.into(), value.into())).collect())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(128) })]
+
+        #[test]
+        fn a_config_that_passes_for_plain_is_plain_to_git(
+            text in r#"(\[(user|core|remote "a[\]#]?")\]\n?)((\[core\]|\[user\]|name = a|url = e:|bare|pager = b)([#";:\\\r ]|"":){0,2}\n?){0,3}"#,
+        ) {
+            let (file, entries) = ask_git(&text);
+            for (key, value) in entries.into_iter().filter(|_| is_plain_config(file.path())) {
+                let key = format!("{}.{}", key.split('.').next().unwrap(), key.rsplit('.').next().unwrap());
+                prop_assert!(PLAIN_SETTINGS.contains(&key.as_str()) && !value.contains("::"), "{key} = {value}");
+            }
+        }
+
+        #[test]
+        fn a_folder_of_hooks_is_found_where_git_finds_it(
+            text in r#"\x{feff}?(# a\n)?\[[cC]ore\]( |\r?\n\t?)hooks[pP]ath ?= ?(a|é b|"[ab #;]{1,3}"){1,2}( ?[#;] "c)?\r?\n"#,
+        ) {
+            let (file, entries) = ask_git(&text);
+            prop_assert_eq!(Vec::from_iter(settings(file.path()).unwrap().into_iter().map(|it| (it.key, it.value))), entries);
+        }
+    }
 }

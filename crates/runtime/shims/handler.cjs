@@ -5,7 +5,8 @@
 
 const fs = require("node:fs");
 
-/** @typedef {{callId: string, secrets: Record<string, string>, bigIntegers: [(string | number)[], string][], cache: object?, isHealthCheck?: true, calls?: [string, number], variables?: [string, string][]}} Call */
+/** @typedef {[string | number, string | BigIntegers][]} BigIntegers */
+/** @typedef {{callId: string, secrets: Record<string, string>, bigIntegers: BigIntegers, cache: object?, isHealthCheck?: true, calls?: [string, number], variables?: [string, string][]}} Call */
 
 const [path, mode] = process.argv.slice(2);
 const logger = { debug: logAt("debug"), info: logAt("info"), log: logAt("info"), warn: logAt("warn"), error: logAt("error") };
@@ -46,6 +47,17 @@ function readLines() {
 }
 
 /**
+ * @param {unknown} parent
+ * @param {BigIntegers} places
+ */
+function putBigIntegers(parent, places) {
+  for (const [key, found] of places) {
+    if (typeof found === "string") Object(parent)[key] = BigInt(found);
+    else putBigIntegers(Object(parent)[key], found);
+  }
+}
+
+/**
  * @param {string[]} lines
  * @returns {[Call, unknown]}
  */
@@ -53,10 +65,7 @@ function parseCall([header, body]) {
   /** @type {Call} */
   const call = JSON.parse(header);
   const input = JSON.parse(body);
-  for (const [keys, digits] of call.bigIntegers) {
-    const parent = keys.slice(0, -1).reduce((value, key) => value[key], input);
-    parent[keys[keys.length - 1]] = BigInt(digits);
-  }
+  putBigIntegers(input, call.bigIntegers);
   return [call, input];
 }
 

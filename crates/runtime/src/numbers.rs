@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Number, Value, json};
+use serde_json::{Number, Value};
 use skillcell_contract::{Error, ErrorCode, Result, text};
 
 /// Any decimal of this many digits survives a double.
@@ -14,30 +14,23 @@ fn is_integer(number: &Number) -> bool {
     !number.as_str().contains(['.', 'e', 'E'])
 }
 
-/// The integers that Node must take as `BigInt`s: the keys that lead to each, and its digits.
-pub(crate) fn big_integers(input: &Value) -> Vec<Value> {
-    fn collect(value: &Value, keys: &mut Vec<Value>, found: &mut Vec<Value>) {
-        let mut descend = |key: &dyn Fn() -> Value, child: &Value| {
-            let is_small =
-                |number: &Number| number.as_i64().is_some_and(|number| number.unsigned_abs() <= MAX_SAFE_INTEGER);
-            if child.is_array() || child.is_object() || child.as_number().is_some_and(|n| is_integer(n) && !is_small(n))
-            {
-                keys.push(key());
-                collect(child, keys, found);
-                keys.pop();
-            }
-        };
-        match value {
-            Value::Array(items) => items.iter().enumerate().for_each(|(index, item)| descend(&|| index.into(), item)),
-            Value::Object(members) => {
-                members.iter().for_each(|(name, member)| descend(&|| name.as_str().into(), member))
-            }
-            number => found.push(json!([keys, number.to_string()])),
+/// The integers that Node must take as `BigInt`s: pairs of a key, and either the digits there or more such pairs.
+pub(crate) fn big_integers(value: &Value) -> Vec<Value> {
+    let is_small = |number: &Number| number.as_i64().is_some_and(|number| number.unsigned_abs() <= MAX_SAFE_INTEGER);
+    let inside = |child: &Value| match child {
+        Value::Number(number) => (is_integer(number) && !is_small(number)).then(|| number.as_str().into()),
+        _ => Some(big_integers(child)).filter(|pairs| !pairs.is_empty()).map(Value::Array),
+    };
+    let pair = |found, key: Value| Value::Array(vec![key, found]);
+    match value {
+        Value::Array(items) => {
+            items.iter().zip(0..).filter_map(|(it, at)| Some(pair(inside(it)?, at.into()))).collect()
         }
+        Value::Object(members) => {
+            members.iter().filter_map(|(key, it)| Some(pair(inside(it)?, key.as_str().into()))).collect()
+        }
+        _ => Vec::new(),
     }
-    let mut found = Vec::new();
-    collect(input, &mut Vec::new(), &mut found);
-    found
 }
 
 /// Refuses a decimal that would reach a handler as infinity.
@@ -109,4 +102,11 @@ fn each_number<'a>(value: &'a Value, visit: &mut impl FnMut(&'a Number)) {
         Value::Number(number) => visit(number),
         _ => {}
     }
+}
+
+#[test]
+fn a_key_is_not_repeated_for_each_big_integer_below_it() {
+    use serde_json::json;
+    let found = big_integers(&json!({ "ids": [u64::MAX, 1, i64::MIN], "other": [{ "n": 1.5 }] }));
+    assert_eq!(found, [json!(["ids", [[0, u64::MAX.to_string()], [2, i64::MIN.to_string()]]])]);
 }

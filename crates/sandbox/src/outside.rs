@@ -93,7 +93,14 @@ fn reply(query: &[u8], address: Option<Ipv4Addr>) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    fn query(id: u16, name: &str, kind: u8) -> Vec<u8> {
+        let labels = name.split('.').flat_map(|label| [&[label.len() as u8], label.as_bytes()].concat());
+        [&id.to_be_bytes()[..], &[1, 0, 0, 1, 0, 0, 0, 0, 0, 0], &Vec::from_iter(labels), &[0, 0, kind, 0, 1]].concat()
+    }
 
     #[test]
     fn a_query_is_read_whole_or_not_at_all() {
@@ -102,5 +109,41 @@ mod tests {
         assert_eq!(read_query(&with_options), Some(("api.test".into(), &query[..])));
         assert!((0..query.len()).all(|length| read_query(&query[..length]).is_none()));
         assert!(reply(&query, Some(Ipv4Addr::new(127, 77, 0, 1))).ends_with(&[0, 4, 127, 77, 0, 1]));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn only_a_granted_name_exists_and_only_as_ipv4(
+            id: u16,
+            name in r"([a-zA-Z0-9_-]{1,63}\.){0,3}Test",
+            kind in prop::sample::select(vec![1, 16, 28, 65]),
+            options in prop::collection::vec(any::<u8>(), 0..20),
+            is_granted: bool,
+        ) {
+            let (query, name) = (query(id, &name, kind), name.to_lowercase());
+            let address_of = |asked: &str| (is_granted && asked == name).then_some(Ipv4Addr::new(127, 77, 0, 1));
+            let (reply, refused) = answer(&[query.clone(), options].concat(), address_of).unwrap();
+            let (status, answers) = (if is_granted { 0 } else { 3 }, u8::from(is_granted && kind == 1));
+            let (head, record) = reply.split_at(query.len());
+            prop_assert_eq!(head, [&query[..2], &[0x81, 0x80 | status, 0, 1, 0, answers], &query[8..]].concat());
+            prop_assert_eq!(record, [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4, 127, 77, 0, 1].repeat(answers.into()));
+            prop_assert_eq!(refused, (!is_granted && kind != 65).then_some(name));
+        }
+
+        #[test]
+        fn a_damaged_query_gets_an_address_only_if_it_still_has_the_name(
+            changes in prop::collection::vec((0..26_usize, any::<u8>()), 0..4),
+            length in 0..60_usize,
+        ) {
+            let mut packet = query(7, "api.test", 1);
+            changes.into_iter().for_each(|(at, byte)| packet[at] = byte);
+            packet.truncate(length);
+            if let Some((reply, _)) = answer(&packet, |name| (name == "api.test").then_some(Ipv4Addr::LOCALHOST)) {
+                prop_assert!(reply[..2] == packet[..2] && reply.len() <= packet.len() + 16);
+                prop_assert!(reply[7] == 0 || packet[13..16].eq_ignore_ascii_case(b"api") && packet[17..21].eq_ignore_ascii_case(b"test"));
+            }
+        }
     }
 }

@@ -137,7 +137,8 @@ pub fn extract_foreign(archive: &Path, subject: &str, into: &Path) -> Result<boo
     let unpacker = Unpacker::new(into, subject, true, allowance(size));
     match file.fill_buf().map_err(|error| damaged(subject, &error))? {
         head if is_ours(head) => return Ok(false),
-        head if head.starts_with(b"PK") => extract_zip(file, subject, unpacker),
+        // A tar archive starts with a file's name, such as `PKG-INFO`.
+        [b'P', b'K', ..=8, ..] => extract_zip(file, subject, unpacker),
         head if head.starts_with(GZIP) => extract_tar(MultiGzDecoder::new(file), size, subject, unpacker),
         head if head.get(257..262) == Some(b"ustar") => extract_tar(file, size, subject, unpacker),
         _ => return Ok(false),
@@ -178,18 +179,21 @@ fn extract_zip(file: BufReader<File>, subject: &str, mut unpacker: Unpacker<'_>)
     let mut zip = ZipArchive::new(file).map_err(unreadable)?;
     for index in 0..zip.len() {
         let mut entry = zip.by_index(index).map_err(unreadable)?;
-        // Some of Windows' programs write their own separator.
-        let name = Vec::from_iter(entry.name_raw().iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }));
+        // Windows writes names in a code page, and some of its programs write its own separator.
+        let name = entry.name().map_err(unreadable)?.replace('\\', "/");
         let mut target = Vec::new();
         let member = match () {
-            () if name.ends_with(b"/") => Member::Folder,
+            () if name.ends_with('/') => Member::Folder,
             () if entry.is_symlink() => {
                 entry.by_ref().take(4096).read_to_end(&mut target).map_err(|error| damaged(subject, &error))?;
                 Member::Link(&target)
             }
             () => Member::File(entry.unix_mode().unwrap_or(0), &mut entry),
         };
-        unpacker.add(&name, member)?;
+        unpacker.add(name.as_bytes(), member)?;
     }
     unpacker.finish()
 }
+
+#[cfg(test)]
+mod tests;

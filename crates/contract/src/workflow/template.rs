@@ -159,6 +159,7 @@ fn absent(part: &Expression) -> crate::Error {
 fn spend(value: &Value, room: &mut usize) -> Result<()> {
     let own = match value {
         Value::String(text) => text.len(),
+        Value::Number(number) => number.as_str().len(),
         Value::Array(items) => items.iter().try_for_each(|item| spend(item, room)).map(|()| 0)?,
         Value::Object(members) => {
             members.iter().map(|(key, it)| spend(it, room).map(|()| key.len())).sum::<Result<_>>()?
@@ -213,12 +214,42 @@ mod tests {
             let error = render(text.into(), &data).unwrap_err();
             assert!(error.contains(cause), "{error}");
         }
-        let repeated = render(json!(vec!["{{ .a }}"; 65]), &json!({ "a": "x".repeat(1 << 20) }));
-        assert!(repeated.unwrap_err().contains("limit of 64 MiB"));
+        for large in ["x".repeat(1 << 20).into(), Value::Number("1".repeat(1 << 20).parse().unwrap())] {
+            let repeated = render(json!(vec!["{{ .a }}"; 65]), &json!({ "a": large }));
+            assert!(repeated.is_err_and(|error| error.contains("limit of 64 MiB")));
+        }
+    }
+
+    /// With no more brackets than it needs: its text, how tightly that binds, and its truth where `.n` is 1.
+    fn condition() -> impl Strategy<Value = (String, u8, bool)> {
+        let simple = [("true", true), (".gone", false), (".n>=1", true), ("2 < .n", false), (".gone ?? 1 == .n", true)];
+        let simple = prop::sample::select(simple.to_vec()).prop_map(|(text, truth)| (text.to_owned(), 2, truth));
+        simple.prop_recursive(4, 8, 2, |inner| {
+            let operator = prop::sample::select(vec![" or ", "||", " and ", "&&", "not ", "!"]);
+            (operator, inner.clone(), inner).prop_map(|(operator, left, right)| {
+                let at = |level, (text, own, _): &(String, u8, bool)| match *own < level {
+                    true => format!("({text})"),
+                    false => text.clone(),
+                };
+                match operator.trim() {
+                    "or" | "||" => (at(0, &left) + operator + &at(0, &right), 0, left.2 || right.2),
+                    "and" | "&&" => (at(1, &left) + operator + &at(1, &right), 1, left.2 && right.2),
+                    _ => (format!("{operator}{}", at(2, &left)), 2, !left.2),
+                }
+            })
+        })
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn operators_bind_in_their_order((text, _, truth) in condition()) {
+            match render(format!("{{{{ {text} }}}}").into(), &json!({ "n": 1 })) {
+                Ok(value) => prop_assert_eq!(crate::workflow::expression::is_truthy(value.as_ref()), truth),
+                Err(error) => prop_assert!(error.contains("more than 64 terms"), "{error}"),
+            }
+        }
 
         #[test]
         fn any_text_is_read_or_refused_and_as_data_stays_as_it_is(text in r#"(\{\{|\}\}|\.a|\?\?|[ .\[\]()'"<=!0é])*"#) {

@@ -111,3 +111,60 @@ fn whole_input(word: &Word, fields: &[Field], first: Option<&Field>) -> Result<O
         names_fields || first.is_none_or(|it| !it.types.object && (object.is_empty() || word.is_bare()))
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn input_of(line: &str) -> Result<Value> {
+        let none = JsonTypes { null: false, boolean: false, number: false, string: false, array: false, object: false };
+        let text = JsonTypes { string: true, ..none };
+        let fields = [
+            ("text", text),
+            ("maxCount", JsonTypes { number: true, ..none }),
+            ("tags", JsonTypes { array: true, ..none }),
+            ("loud", JsonTypes { boolean: true, ..none }),
+            ("any", JsonTypes::ANY),
+        ];
+        let fields = fields.map(|(name, types)| {
+            let (name, required) = (name.to_owned(), name == "text");
+            Field { name, types, item_types: text, description: None, default: None, required, path: None }
+        });
+        let mut input = Map::new();
+        fill(&mut input, &crate::slash::words::split(line)?, &fields, false)?;
+        Ok(input.into())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(512) })]
+
+        #[test]
+        fn every_way_to_write_an_input_gives_that_input(
+            text in r#"x(--loud|tags=|[ \n'"\\$={}\[é]){0,5}"#,
+            count: i32,
+            tags in prop::collection::vec(r#"x[ '"\\=é]{0,3}"#, 1..4),
+        ) {
+            let input = json!({ "text": text, "maxCount": count, "tags": tags });
+            let quote = |text: &String| format!("'{}'", text.replace('\'', r"'\''"));
+            let each = |start: &str| String::from_iter(tags.iter().map(|tag| format!(" {start}{}", quote(tag))));
+            let text = quote(&text);
+            for line in [
+                input.to_string(),
+                format!("{text} {count}{}", each("")),
+                format!("--max-count {count}{} \\\n --text {text}", each("--tags ")),
+                format!("maxCount={count} --text={text} tags={}", input["tags"]),
+                format!("{} -- {text} {count}", each("--tags=")),
+            ] {
+                prop_assert_eq!(&input_of(&line).unwrap(), &input, "{}", line);
+            }
+        }
+
+        #[test]
+        fn any_line_fills_fields_or_is_refused(line in r#"(--|no-|text|tags|loud|any|true|\{"text":1\}|\["a"\]|[ ='"\\{\[1é]){0,10}"#) {
+            prop_assert!(input_of(&line).err().is_none_or(|error| error.code == skillcell_contract::ErrorCode::InvalidInput));
+        }
+    }
+}

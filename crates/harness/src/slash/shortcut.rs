@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer};
 use serde_json::{Map, Value};
 use skillcell_contract::flags::Word;
-use skillcell_contract::{Ceiling, Field, Result, is_skill_name, read_settings, text};
+use skillcell_contract::{Ceiling, Field, Result, is_skill_name, json, read_settings, text};
 use skillcell_store::{PROJECT_FILE, Project};
 
 use super::permissions::Permissions;
@@ -65,18 +65,22 @@ impl Variable {
 pub(super) struct Variables<'a> {
     sources: &'a Sources<'a>,
     known: HashMap<Variable, String>,
+    /// A short command can repeat a large variable any number of times.
+    bytes_left: usize,
 }
 
 impl<'a> Variables<'a> {
     pub fn new(sources: &'a Sources<'a>) -> Self {
-        Self { sources, known: HashMap::new() }
+        Self { sources, known: HashMap::new(), bytes_left: json::MAX_BYTES }
     }
 
     pub fn read(&mut self, variable: Variable) -> Result<String> {
         if !self.known.contains_key(&variable) {
             self.known.insert(variable, (self.sources.read)(variable)?);
         }
-        Ok(self.known[&variable].clone())
+        let text = &self.known[&variable];
+        self.bytes_left = self.bytes_left.checked_sub(text.len()).ok_or_else(|| json::too_large("input"))?;
+        Ok(text.clone())
     }
 
     /// In one pass, so that what a variable holds stays as it is.
@@ -210,4 +214,33 @@ fn skill<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error>
 /// With every entry commented out, it allows nothing rather than everything.
 fn permissions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Permissions>, D::Error> {
     Permissions::read(Value::deserialize(deserializer)?).map(Some).map_err(de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn expand(text: &str, stdin: &str) -> Result<String> {
+        let sources = Sources { read: &|_| Ok(stdin.into()), is_local: false };
+        Variables::new(&sources).expand(&Word::bare(text)).map(|word| word.text)
+    }
+
+    #[test]
+    fn a_variable_cannot_be_repeated_past_the_limit_of_an_input() {
+        let expanded = expand(&"$stdin".repeat(65), &"x".repeat(1 << 20));
+        assert!(expanded.is_err_and(|error| error.message.contains("limit of 64 MiB")));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(512) })]
+
+        #[test]
+        fn neither_a_variables_text_nor_a_doubled_dollar_is_expanded(text in r"(\$|stdin|[{} 1é]){0,8}") {
+            let _ = expand(&text, &text);
+            let written = text.replace('$', "$$") + "${stdin}";
+            prop_assert_eq!(expand(&written, &text).unwrap(), text.repeat(2));
+        }
+    }
 }

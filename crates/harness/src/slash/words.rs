@@ -13,14 +13,23 @@ pub(super) fn split(line: &str) -> Result<Vec<Word>> {
         let message = format!("the command is longer than the limit of {} MiB", MAX_BYTES >> 20);
         return Err(invalid(message).with_hint("Pass long text as `$stdin`."));
     }
-    let (mut words, mut rest) = (Vec::new(), line.trim_start());
+    let (mut words, mut rest) = (Vec::new(), skip_gap(line));
     while !rest.is_empty() {
         let word;
         (word, rest) = read_word(line, rest)?;
         words.push(word);
-        rest = rest.trim_start();
+        rest = skip_gap(rest);
     }
     Ok(words)
+}
+
+/// White space, and the backslashes that continue a line.
+fn skip_gap(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    while let Some(next) = rest.strip_prefix("\\\n").or(rest.strip_prefix("\\\r\n")) {
+        rest = next.trim_start();
+    }
+    rest
 }
 
 fn read_word<'l>(line: &str, start: &'l str) -> Result<(Word, &'l str)> {
@@ -116,6 +125,11 @@ mod tests {
             texts(r#"C:\new\a.txt --to="D:\My Files\" \\wsl$\U\a a\ b"#),
             [r"C:\new\a.txt", r"--to=D:\My Files\", r"\\wsl$\U\a", "a b"]
         );
+    }
+
+    #[test]
+    fn a_continued_line_adds_no_word() {
+        assert_eq!(texts("/a b \\\n  --c=[1, 2] \\\r\n\td\\\ne \\\n"), ["/a", "b", "--c=[1, 2]", "de"]);
     }
 
     proptest! {

@@ -55,3 +55,21 @@ pub(super) fn inert(text: &str) -> String {
     }
     safe
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(1000) })]
+
+        #[test]
+        fn nothing_is_run_or_attached_once_placeholders_are_gone(text in r"(`|```|!|@|\$ARGUMENTS|[ \na/~.é]){0,10}") {
+            let loaded = inert(&text).replace("$ARGUMENTS", "");
+            let is_active = |word: &str| ["!`", "@/", "@~", "@."].iter().any(|start| word.starts_with(start));
+            prop_assert!(!loaded.contains("```!") && !loaded.split(is_blank).any(is_active), "{loaded}");
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod hook;
 mod set_up;
+mod shell;
 mod shown;
 
 use std::io::Write;
