@@ -62,6 +62,10 @@ class CsvParse(World):
             ("a,b,\n1,2,3\n", [{"a": "1", "b": "2", "column 3": "3"}]),
             ("a;b\n1,5;2,5\n", [{"a": "1,5", "b": "2,5"}]),
             ('a\n"1,5"\n', [{"a": "1,5"}]),
+            ("Table 1\na,b\n1,2\n", AB),
+            (",b\nx,y\nz,w\n", [{"column 1": "x", "b": "y"}, {"column 1": "z", "b": "w"}]),
+            ('a,b\n1,"' + "x;\n" * 5 + '"\n', [{"a": "1", "b": "x;\n" * 5}]),
+            ('a;b\n1;"' + "x, y\n" * 2500 + '"\n', [{"a": "1", "b": "x, y\n" * 2500}]),
             ("a,b\n", []),
             ("", []),
         ):
@@ -71,7 +75,13 @@ class CsvParse(World):
     def test_an_ambiguous_header_is_asked_for(self):
         one_column = ("price\n1,50\n2,30\n", "name\nLee, Al\nRay, Jo\n", "name\nAl; Bo; Cy\nDi\nEd\n")
         notes = ("By;Al;\nAt;Oslo;\nIn;May;\n;;\nx;y;z\n1;2;3\n", "Account,123\n\nday,sum\nMon,5\n")
-        for text in one_column + notes:
+        gaps = (
+            "By,Al\n,\nx,y\nz,w\n",
+            "By,Al\nAt,Oslo\n,\nx,y\n1,2\n",
+            "Report,,Page 1\n,,\nx,y,z\n1,2,3\n",
+            "Shop,May,,Sum\n,Tea,Rice,\nOslo,1,2,3\n",
+        )
+        for text in one_column + gaps + notes:
             with self.subTest(text):
                 self.write("table.csv", text)
                 self.assertIn("`headerRow`", self.refusal("AMBIGUOUS_HEADER", "csv-parse", {"path": "table.csv"}))

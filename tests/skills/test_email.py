@@ -77,7 +77,7 @@ class Email(NetworkWorld):
             self.write(f"out/{name}", content)
         fields = {
             "from": "Zoë <a@example.com>",
-            "to": ['"Lovelace, Ada" <b@example.com>', "Babbage, C. <c@example.com>"],
+            "to": [r'"Lovelace, \"Ada\"" <b@example.com>', "Babbage, C. <c@example.com>"],
             "cc": ["b@example.com"],
             "bcc": ["hidden@example.com"],
             "subject": "Grüße " * 30 + "!",
@@ -93,7 +93,7 @@ class Email(NetworkWorld):
         self.assertNotIn(b"hidden", envelope.content)
         self.assertNotIn(b"\n", envelope.content.replace(b"\r\n", b""))
         self.assertEqual((message["From"], message["Subject"]), (fields["from"], fields["subject"]))
-        self.assertEqual([to.display_name for to in message["To"].addresses], ["Lovelace, Ada", "Babbage, C."])
+        self.assertEqual([to.display_name for to in message["To"].addresses], ['Lovelace, "Ada"', "Babbage, C."])
         self.assertEqual(message.get_body(["plain"]).get_content().splitlines(), fields["text"].splitlines())
         self.assertEqual(message.get_body(["html"]).get_content(), fields["html"])
         attached = {part.get_filename(): part.get_payload(decode=True) for part in message.iter_attachments()}

@@ -10,10 +10,10 @@ PAGE = """<!doctype html><html><head><title>
   words<br>next&nbsp;line<p hidden>secret<p>last<script>document.write("no")</script>
 <template><p>later</p></template><ul><li>one<li>two</ul>
 <table><tr><th>Item</th> <th>Size</th><th>Price<tr><td>Tea<td><td>2 €</table>
-<pre>if x:
+<pre><code>if x:
     y  = 1
 
-z</pre></main></body></html>"""
+z</code></pre></main></body></html>"""
 MAIN = "Menu\nUnbreakable words\nnext\xa0line\nlast\none\ntwo\nItem\tSize\tPrice\nTea\t\t2 €\nif x:\n    y  = 1\n\nz"
 
 
@@ -39,6 +39,7 @@ class ScrapeWebpage(NetworkWorld):
 
     def test_a_selector_reads_each_part_once(self):
         self.assertEqual(self.call(*self.scrape(html(PAGE), selector="main, li"))["text"], MAIN)
+        self.assertEqual(self.call(*self.scrape(html(PAGE), selector="code"))["text"], "if x:\n    y  = 1\n\nz")
         self.refusal("NO_MATCH", *self.scrape(html(PAGE), selector="article"))
         self.refusal("INVALID_SELECTOR", *self.scrape(html(PAGE), selector="p["))
 

@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from statistics import median_high
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SAMPLE_ROWS = 200
 MAX_NOTE_ROWS = 20
 NUMBER_OR_DATE = re.compile(r"\W*\d[\d\W]*")
+# The sample may end inside one.
+QUOTED_CELL = re.compile(r'(?<![^,;\t|\n]) ?"[^"]*(?:""[^"]*)*(?:"(?![^,;\t|\n])|\Z)')
 
 
 class Failure(Exception):
@@ -32,29 +34,30 @@ class Row(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells) == 1
 
 
-def read_rows(lines: Iterable[str], delimiter: str, *, strict: bool, spaced: bool = False) -> Iterator[Row]:
+def read_rows(lines: Iterable[str], delimiter: str, *, quotes: bool, **dialect: Any) -> Iterator[Row]:
     """The rows that are not empty."""
     number = 0
+    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE, **dialect)
     try:
-        for number, cells in enumerate(
-            csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=spaced), 1
-        ):
+        for number, cells in enumerate(reader, 1):
             width = len(cells)
             while width and not cells[width - 1].strip():
                 width -= 1
             if width:
                 yield Row(number, cells, width)
     except csv.Error as error:
-        rule = "A cell that starts with a quote must end with one, and double any inside"
+        rule = "A cell that starts with a quote must end with one, and double any inside, unless `quotes` is false"
         raise Failure("MALFORMED_CSV", f"row {number + 1}: {error}. {rule}") from error
 
 
-def sample(lines: list[str], delimiter: str) -> list[Row]:
-    return list(islice(read_rows(lines, delimiter, strict=False), SAMPLE_ROWS))
+def sample(lines: list[str], delimiter: str, *, quotes: bool) -> list[Row]:
+    return list(islice(read_rows(lines, delimiter, quotes=quotes), SAMPLE_ROWS))
 
 
 def find_delimiter(lines: list[str]) -> str:
-    split = {mark: [row for row in sample(lines, mark) if len(row.cells) > 1] for mark in ",;\t|"}
+    # The lines inside a cell would count as rows for every delimiter but the true one.
+    lines = QUOTED_CELL.sub("text", "".join(lines)).split("\n")
+    split = {mark: [row for row in sample(lines, mark, quotes=False) if len(row.cells) > 1] for mark in ",;\t|"}
     most = max(map(len, split.values()))
     likely = [mark for mark, rows in split.items() if 2 * len(rows) > most]
     if len(likely) < 2:
@@ -76,12 +79,24 @@ def first_of_table(rows: list[Row]) -> Row:
 
 def find_header(rows: list[Row]) -> Row:
     header = first_below_titles(rows)
+    # A title with a second cell, such as `Report,,,Page 1`, or a row of merged cells, leaves the names to a later row.
+    below = next((row for row in rows if row.number > header.number and not row.is_one_cell()), header)
+    fills_a_gap = any(cell.strip() and not name.strip() for name, cell in zip(header.cells, below.cells))
+    if fills_a_gap and heads_values(below, rows):
+        raise ambiguous_header(header, below)
     # A block of notes, such as `Account,123`, can look like a table itself.
     for last, row in zip(rows, rows[1:MAX_NOTE_ROWS]):
-        is_better = row.width > header.width or (row.width == header.width and header.has_values())
+        wins_a_tie = last is header or header.has_values() or heads_values(row, rows)
+        is_better = row.width > header.width or (row.width == header.width and wins_a_tie)
         if header.number <= last.number < row.number - 1 and is_better and not row.has_values():
             raise ambiguous_header(header, row)
     return header
+
+
+def heads_values(row: Row, rows: list[Row]) -> bool:
+    """Whether it has only words, and the rows under it have numbers or dates."""
+    under = rows[rows.index(row) + 1 :]
+    return not row.has_values() and 2 * sum(map(Row.has_values, under)) > len(under)
 
 
 def first_below_titles(rows: list[Row]) -> Row:
@@ -94,7 +109,8 @@ def first_below_titles(rows: list[Row]) -> Row:
     if len(above) == 1 and not (is_set_apart or last.is_one_cell() or last.has_values()) and full.has_values():
         return last  # Its last columns have no name.
     # A spreadsheet pads a title with delimiters. Without them, it may head one column whose cells have a comma.
-    is_title = (last.is_one_cell() or last.has_values()) and (len(last.cells) > 1 or full.width > 2)
+    has_columns = len(last.cells) > 1 or full.width > 2 or heads_values(full, rows)
+    is_title = (last.is_one_cell() or last.has_values()) and has_columns
     is_table = median_high(len(row.cells) for row in rows[len(above) + 1 :] or rows) > 1
     if is_table and (is_set_apart or (is_title and not full.has_values())):
         return full

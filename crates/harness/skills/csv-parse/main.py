@@ -101,7 +101,7 @@ def take(items: Iterable[Any], max_bytes: int) -> Iterator[Any]:
 
 
 def invoke(request: dict[str, Any]) -> dict[str, Any]:
-    path = request["path"]
+    path, quotes = request["path"], request["quotes"]
     # JSON Schema counts 2.0 as an integer.
     offset, limit, max_bytes = (int(request[name]) for name in ("offset", "limit", "maxBytes"))
     if os.path.isdir(path):
@@ -118,10 +118,10 @@ def invoke(request: dict[str, Any]) -> dict[str, Any]:
     delimiter = request.get("delimiter", "").replace("tab", "\t") or (
         declared[1] if declared else find_delimiter(start)
     )
-    header = choose_header(sample(start, delimiter), request.get("headerRow"))
+    header = choose_header(sample(start, delimiter, quotes=quotes), request.get("headerRow"))
     spaced = header.width > 1 and all(cell.startswith(" ") for cell in header.cells[1 : header.width])
 
-    rows = read_rows(chain(start, lines), delimiter, strict=True, spaced=spaced)
+    rows = read_rows(chain(start, lines), delimiter, quotes=quotes, strict=True, skipinitialspace=spaced)
     titles = []
     for row in rows if header.number else ():
         if row.number >= header.number:

@@ -15,6 +15,10 @@ inputSchema:
     delimiter:
       description: What separates the cells. It is found from the file, unless that is ambiguous.
       enum: [",", ";", "\t", tab, "|", ":", "^", "~"]
+    quotes:
+      description: Set it to false for a file, usually a TSV, whose quotes are part of the text and enclose no cells.
+      type: boolean
+      default: true
     headerRow:
       description: The row with the column names, counted from 1 with empty rows, or 0 for none. By default, the first below any titles.
       type: integer

@@ -15,7 +15,7 @@ from email.message import Message
 from email.mime.base import MIMEBase
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
-from email.utils import formataddr, formatdate, make_msgid
+from email.utils import formataddr, formatdate, make_msgid, unquote
 from typing import Any
 
 
@@ -32,7 +32,9 @@ def address_of(mailbox: str) -> str:
 
 
 def spelled(mailbox: str, header: str) -> str:
-    name, address = re.sub('^"(.*)"$', r"\1", mailbox.rpartition("<")[0].strip()), address_of(mailbox)
+    name, address = mailbox.rpartition("<")[0].strip(), address_of(mailbox)
+    if re.fullmatch(r'"([^"\\]|\\.)*"', name):
+        name = unquote(name)
     return formataddr((name, address)) if is_plain(name) else f"{encoded(name, header)} <{address}>"
 
 

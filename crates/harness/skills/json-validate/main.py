@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +15,8 @@ from typing import Any, NoReturn
 import jsonschema_rs
 
 MAX_FILE_BYTES = 64 << 20
+# A Decimal takes 100 bytes, so a file of short numbers fits in memory only if equal ones are shared.
+number = lru_cache(1 << 17)(Decimal)
 
 
 def fail(code: str, message: str) -> NoReturn:
@@ -47,7 +50,7 @@ def load(path: str) -> Any:
         fail("FILE_TOO_LARGE", f"{path} is over {MAX_FILE_BYTES >> 20} MiB")
     hooks: dict[str, Any] = {"parse_constant": refuse_constant, "object_pairs_hook": unique_members}
     try:
-        return json.loads(file.read_bytes(), parse_float=Decimal, parse_int=Decimal, **hooks)
+        return json.loads(file.read_bytes(), parse_float=number, parse_int=number, **hooks)
     except (RecursionError, InvalidOperation):
         fail("UNSUPPORTED_JSON", f"{path} is nested too deeply, or has a number with too large an exponent")
 
@@ -114,6 +117,10 @@ def main() -> None:
         fail("ONE_SOURCE_NEEDED", "give either `path` or `data`")
     if "schemaPath" in request and "schema" in request:
         fail("ONE_SOURCE_NEEDED", "give `schemaPath` or `schema`, not both")
+    if "data" in request and "schemaPath" not in request and "schema" not in request:
+        fail(
+            "SCHEMA_NEEDED", "`data` is a value, so only a schema can fault it. To check syntax, give a file as `path`"
+        )
     found = find_errors(request)
     errors = list(islice(found, int(request["maxErrors"])))
     count = len(errors) + sum(1 for _ in found)

@@ -12,7 +12,7 @@ inputSchema:
   type: object
   properties:
     path: {description: The JSON file to check., type: string, format: path}
-    schemaPath: {description: "A JSON file with the schema. With no schema, only the syntax is checked.", type: string, format: path}
+    schemaPath: {description: "A JSON file with the schema. With no schema, only the syntax of path is checked.", type: string, format: path}
     data:
       description: The value to check, in place of path. A string is checked as a string, and is not parsed.
       x-lint-ignore: [open-object, unbounded-string]

@@ -73,4 +73,4 @@ def invoke(request: dict[str, Any]) -> dict[str, str]:
         raise Failure("INVALID_SELECTOR", f"{selector!r} is not a CSS selector") from None
     if not parts:
         raise Failure("NO_MATCH", f"nothing on the page matches {selector!r}")
-    return {"url": url, "title": title_of(page), "text": text_of(parts)}
+    return {"url": url, "title": title_of(page), "text": text_of(page, parts)}

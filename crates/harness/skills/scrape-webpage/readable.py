@@ -22,11 +22,14 @@ def title_of(page: LexborHTMLParser) -> str:
     return SPACE.sub(" ", title.text()).strip() if title else ""
 
 
-def text_of(parts: list[LexborNode]) -> str:
+def text_of(page: LexborHTMLParser, parts: list[LexborNode]) -> str:
     pieces: list[str] = []
     read: set[int] = set()
     # A stack, since pages nest deeper than Python recurses. Each node comes with whether it is inside `pre`.
-    pending: list[tuple[LexborNode | str, bool]] = [(item, False) for part in parts[::-1] for item in ("\n", part)]
+    pending: list[tuple[LexborNode | str, bool]] = []
+    in_pre = {node.mem_id for pre in page.css("pre:not(pre pre)") for node in pre.traverse()}
+    for part in reversed(parts):
+        pending += [("\n", False), (part, part.mem_id in in_pre)]
     while pending:
         node, is_verbatim = pending.pop()
         if isinstance(node, str):

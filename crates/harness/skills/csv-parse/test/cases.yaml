@@ -23,3 +23,7 @@
   input: {path: open.csv}
   files: {open.csv: "a,b\n1,\"2\n3,4\n"}
   expect: {error: {code: MALFORMED_CSV, message: row 2}}
+- name: quotes that are only text
+  input: {path: records.tsv, quotes: false}
+  files: {records.tsv: "title\tsize\n\"Blue\" (live)\t12\"\n"}
+  expect: {output: {rows: [{title: '"Blue" (live)', size: '12"'}]}}

@@ -16,3 +16,6 @@
 - name: a reference is not fetched
   input: {data: 1, schema: {$ref: "https://schemas.invalid/a.json"}}
   expect: {error: UNRESOLVED_REFERENCE}
+- name: broken JSON in a string is not called valid
+  input: {data: '{"a": 1'}
+  expect: {error: SCHEMA_NEEDED}
