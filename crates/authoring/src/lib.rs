@@ -24,7 +24,8 @@ mod yaml;
 
 use std::path::Path;
 
-use skillcell_contract::{Error, ErrorCode};
+use skillcell_contract::text::counted;
+use skillcell_contract::{Draft, Error, invalid};
 
 pub use fuzz::Fuzzing;
 pub use init::{Created, Language, Script, init, wrap};
@@ -40,10 +41,6 @@ pub use tester::{Load, Tester};
 /// The start of the caller's name in the audit lines of tests.
 const TEST_CALLER: &str = "test ";
 
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
-}
-
 fn cannot(action: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
     move |error| invalid(format!("cannot {action} {}: {error}", path.display()))
 }
@@ -58,15 +55,9 @@ fn own_folder(contract: &skillcell_contract::Contract) -> Result<&Path, Error> {
 
 /// Creates its folders too, and never leaves half a file.
 fn write_file(path: &Path, contents: &[u8]) -> Result<(), Error> {
-    use std::io::Write;
-    use std::os::unix::fs::PermissionsExt;
     let write = || {
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        let mode = path.metadata().map_or(PermissionsExt::from_mode(0o644), |file| file.permissions());
-        let mut draft = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        draft.write_all(contents)?;
-        draft.persist(path).map(drop).map_err(|error| error.error)
+        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        Draft::new(path, 0o644)?.inheriting()?.write(contents)?.commit()
     };
     write().map_err(cannot("write", path))
 }
@@ -74,8 +65,4 @@ fn write_file(path: &Path, contents: &[u8]) -> Result<(), Error> {
 /// A value on one short line.
 fn brief(value: &serde_json::Value) -> String {
     skillcell_contract::text::shorten(&value.to_string(), 300).into_owned()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Error, ErrorCode, Field, JsonTypes, Result, text};
+use crate::{Error, Field, JsonTypes, Result, invalid, text};
 
 #[derive(Clone, Debug)]
 pub struct Word {
@@ -36,10 +36,6 @@ impl Field {
     pub fn is_switch(&self) -> bool {
         JsonTypes { null: false, ..self.types }.names() == ["boolean"]
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }
 
 /// The fields that the flags set, and the other words.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::skill_md::PLACEHOLDERS;
 use crate::{
-    Contract, Dependencies, Ecosystem, Error, ErrorCode, Program, Protocol, Result, Runtime, RuntimeKind, Schema,
-    Shebang, is_skill_md, text,
+    Contract, Dependencies, Ecosystem, Error, Program, Protocol, Result, Runtime, RuntimeKind, Schema, Shebang,
+    invalid, is_skill_md, text,
 };
 
 /// As a command, it stands for all of the system's programs.
@@ -80,10 +80,6 @@ fn installed(name: &str, arguments: &[&str]) -> Start {
         kind,
         arguments.iter().map(|it| (*it).into()).collect(),
     )
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }
 
 pub(crate) fn interpreter_by_extension(file: &Path) -> Option<&'static str> {

@@ -2,7 +2,12 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
 use crate::Range;
+
+/// In a path.
+pub const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// Decodes a file as editors save it: UTF-8, or whatever its byte-order mark says.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
@@ -12,6 +17,16 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
         return Err(format!("line {line} is not valid {}", encoding.name()));
     }
     Ok(text)
+}
+
+/// That of the first line, for lines that are added.
+pub fn line_end(text: &str) -> &'static str {
+    if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) { "\r\n" } else { "\n" }
+}
+
+/// A variable of the environment, trimmed. `None` if it is blank.
+pub fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The known name that `name` is most likely a misspelling of.
@@ -31,6 +46,10 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]).into() }
 }
 
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Characters that move the cursor, start an escape sequence or reorder what is shown.
 fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -48,6 +67,11 @@ pub fn escape(text: &str, keep: &[char]) -> String {
 /// One line of someone else's text, safe for a terminal.
 pub fn printable(text: &str) -> String {
     escape(text, &['\t'])
+}
+
+/// What follows the scheme and `localhost` in a `file:` URL, still escaped. It is not absolute if another host is named.
+pub fn file_url_path(url: &str) -> Option<&str> {
+    ["file://localhost", "file://", "file:"].iter().find_map(|start| url.strip_prefix(start))
 }
 
 /// One step of a JSON pointer.

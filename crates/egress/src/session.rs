@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+pub(crate) use skillcell_contract::threads::lock;
 use tokio::sync::{OnceCell, watch};
 
 use crate::rules::{Host, Rules, Target};
@@ -63,10 +64,6 @@ impl From<std::io::Error> for Fault {
 
 pub(crate) fn failed(cause: impl std::fmt::Display) -> Fault {
     Fault::Failed(cause.to_string())
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Session {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use skillcell_contract::folders::make_folder;
 use skillcell_contract::{Error, ErrorCode, Result, text};
 use skillcell_harness::Routing;
 use skillcell_harness::shared::Redis;
@@ -101,7 +102,7 @@ impl Gateway {
             let real = workspace.join("").canonicalize();
             *workspace = real.map_err(|error| unusable(workspace, "the workspace", error))?;
         }
-        let home = crate::files::make_private(harness.home()).and_then(|()| harness.home().canonicalize());
+        let home = make_folder(harness.home()).and_then(|()| harness.home().canonicalize());
         let home = home.map_err(|error| Error::unexpected(format_args!("use {}", harness.home().display()), error))?;
         check_callers(&harness.limits())?;
         let catalogue = Arc::new(Catalogue::load(&harness, &options.served, None));

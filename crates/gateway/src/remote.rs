@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
+use skillcell_contract::text::ESCAPED_IN_URL;
 use skillcell_contract::{Contract, Error, PathAccess, Result, Schema, ViolationKind};
 use skillcell_harness::{Changes, ELSEWHERE, Grants, LogLine, Reply};
 
 use crate::{Caller, Files};
-
-pub(crate) const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// Policy would let a path argument draw on the operator's and the manifest's grants too.
 /// `may_write` is set if the run can change the workspace.

@@ -1,12 +1,12 @@
 use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
+pub(crate) use skillcell_contract::invalid;
+use skillcell_contract::text::hex;
+pub(crate) use skillcell_contract::threads::{STACK_BYTES, lock};
 use skillcell_contract::{Error, ErrorCode};
-use skillcell_harness::plumbing::{hex, random_bytes};
-pub(crate) use skillcell_harness::plumbing::{lock, overloaded as busy};
-
-/// As much as the main thread has, since schemas are compiled and checked recursively.
-pub(crate) const STACK_BYTES: usize = 8 << 20;
+pub(crate) use skillcell_harness::plumbing::overloaded as busy;
+use skillcell_harness::plumbing::random_bytes;
 
 pub(crate) fn timestamp(time: SystemTime) -> String {
     // A skill can give a file any date, and RFC 3339 ends with the year 9999.
@@ -26,8 +26,4 @@ pub(crate) fn sha256(text: &str) -> String {
 /// For a job, a file or a route.
 pub(crate) fn not_found(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::Custom("NOT_FOUND".into()), message)
-}
-
-pub(crate) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }

@@ -1,13 +1,13 @@
 //! skillcell's own folder, readable by its owner alone.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-pub use skillcell_contract::folders::make_folder;
-pub use skillcell_contract::text::hex;
-use skillcell_contract::{Error, Result};
+pub(crate) use skillcell_contract::folders::make_folder;
+pub(crate) use skillcell_contract::text::hex;
+use skillcell_contract::{Draft, Error, Result};
 pub use skillcell_sandbox::os::random_bytes;
 
 /// `$SKILLCELL_HOME`, or `skillcell` under the XDG data folder.
@@ -29,16 +29,8 @@ pub(crate) fn append_to(path: &Path) -> io::Result<File> {
     open().or_else(|_| make_folder(path.parent().unwrap_or(path)).and_then(|()| open()))
 }
 
-/// Writes a file under a passing name, for `place` to finish and to put at `path` whole.
-pub(crate) fn write_whole(
-    path: &Path,
-    contents: &[u8],
-    place: impl FnOnce(&File, &Path) -> io::Result<()>,
-) -> io::Result<()> {
-    let draft = path.with_extension(hex(&random_bytes::<8>()));
-    let mut file = append_to(&draft)?;
-    let placed = file.write_all(contents).and_then(|()| place(&file, &draft));
-    // It is gone if it was renamed.
-    let _ = std::fs::remove_file(&draft);
-    placed
+/// The next contents of a private file, whose folders are created as needed.
+pub(crate) fn draft_of(path: &Path, contents: &[u8]) -> io::Result<Draft> {
+    make_folder(path.parent().unwrap_or(path))?;
+    Draft::new(path, 0o600)?.write(contents)
 }

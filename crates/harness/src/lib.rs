@@ -50,12 +50,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use skillcell_contract::Result;
+use skillcell_contract::threads::{STACK_BYTES, lock};
 use skillcell_runtime::{Cells, Interpreters};
 use skillcell_store::Store;
 
 use audit::AuditLog;
 use grants::GrantStore;
-use plumbing::lock;
 use server::Server;
 
 pub use audit::{AuditReader, Verified};
@@ -93,17 +93,12 @@ pub const HEALTH_CALLER: &str = "health";
 /// What the gateway needs too.
 #[doc(hidden)]
 pub mod plumbing {
-    use std::sync::{Mutex, MutexGuard, PoisonError};
+    pub use skillcell_contract::threads::lock;
 
-    pub use crate::home::{hex, make_folder, random_bytes};
+    pub use crate::home::random_bytes;
     pub use crate::limits::or_default;
     pub use crate::pool::{Place, Pool};
     pub use crate::wait::{overloaded, wait};
-
-    /// Nothing that these locks guard is left half changed by a panic.
-    pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-        mutex.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Warm cells and caches belong to one `Arc`, so keep it for as long as the skill's files do not change.
@@ -130,9 +125,6 @@ pub struct Harness {
     observers: Vec<Arc<dyn Observer>>,
     span: Option<Span>,
 }
-
-/// As much as the main thread has, since schemas are compiled recursively.
-const STACK_BYTES: usize = 8 << 20;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 

@@ -7,10 +7,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use skillcell_contract::{Error, ErrorCode, Result, Secret, SecretRequest, text};
+use skillcell_contract::folders::sync_folder_of;
+use skillcell_contract::{Error, ErrorCode, Result, Secret, SecretRequest, invalid, text};
 use skillcell_policy::mounted_secrets;
 
-use crate::home::{make_folder, write_whole};
+use crate::home::draft_of;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -52,22 +53,15 @@ impl Secrets {
     pub fn set(&self, name: &str, value: String) -> Result<()> {
         let file = self.file(name)?;
         Secret::check_value(&value).map_err(|problem| invalid(format!("nothing was stored: the value {problem}")))?;
-        let store = || {
-            make_folder(&self.folder)?;
-            let rename = |draft: &File, name: &Path| draft.sync_all().and_then(|()| std::fs::rename(name, &file));
-            write_whole(&file, &serde_json::to_vec(&Stored { format: FORMAT_VERSION, value })?, rename)?;
-            File::open(&self.folder)?.sync_all()
-        };
+        let store = || draft_of(&file, &serde_json::to_vec(&Stored { format: FORMAT_VERSION, value })?)?.commit();
         store().map_err(|error| Error::unexpected(format_args!("write {}", file.display()), error))
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
         let file = self.file(name)?;
-        std::fs::remove_file(&file).and_then(|()| File::open(&self.folder)?.sync_all()).map_err(|error| {
-            match error.kind() {
-                ErrorKind::NotFound => invalid(format!("no stored secret is called `{name}`")),
-                _ => Error::unexpected(format_args!("remove {}", file.display()), error),
-            }
+        std::fs::remove_file(&file).and_then(|()| sync_folder_of(&file)).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => invalid(format!("no stored secret is called `{name}`")),
+            _ => Error::unexpected(format_args!("remove {}", file.display()), error),
         })
     }
 
@@ -150,8 +144,4 @@ fn source_of(name: &str) -> SecretSource {
 /// Docker and Kubernetes secrets are often named in lower case.
 fn mounted_file(name: &str) -> Option<PathBuf> {
     [name, &name.to_lowercase()].into_iter().map(|name| mounted_secrets().join(name)).find(|file| file.is_file())
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }

@@ -21,7 +21,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::rc::Rc;
 
-use skillcell_contract::{Error, ErrorCode, Range, Result, is_valid_name, text};
+use skillcell_contract::{Error, ErrorCode, Range, Result, invalid, is_valid_name, text};
 use skillcell_harness::{Harness, LogLine, Meta};
 use skillcell_registry::Registry;
 use skillcell_store::{Installation, Project, Shelf, Store, Wanted};
@@ -127,10 +127,6 @@ impl<'a> Installer<'a> {
         not_found(format!("{name} is not installed for the project in {}", project.folder.display()))
             .with_hint("`skillcell install` installs the project's skills, and `-g` acts on your own.")
     }
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }
 
 fn not_found(message: String) -> Error {

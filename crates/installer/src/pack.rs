@@ -1,18 +1,14 @@
 //! `pack`: a signed package, and the files that go beside it.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use semver::Version;
 use serde::Serialize;
-use skillcell_contract::{Contract, Error, Policy, Result, read_settings};
+use skillcell_contract::release_files::{ATTESTATION, BESIDE, POLICY, REPORT, TARBALL};
+use skillcell_contract::{Contract, Draft, Error, Policy, Result, read_settings};
 use skillcell_harness::{UndeclaredImport, undeclared_imports};
-use skillcell_registry::{BESIDE, TARBALL};
-use skillcell_store::{
-    ATTESTATION, Beside, Facts, LeftOut, POLICY, Package, Packing, REPORT, SigningKey, Staging, may_overwrite,
-    path_beside,
-};
+use skillcell_store::{Beside, Facts, LeftOut, Package, Packing, SigningKey, Staging, may_overwrite, path_beside};
 
 use crate::fetch::read_folder;
 use crate::{Installer, invalid};
@@ -173,12 +169,9 @@ impl Installer<'_> {
             let from = staged.folder.path().join(name);
             // The skill's own policy is in the package. A copy beside it would outlive a change to that.
             if from.exists() && (name != POLICY || signing.policy.is_some()) {
-                let draft = tempfile::Builder::new()
-                    .permissions(PermissionsExt::from_mode(0o666))
-                    .tempfile_in(parent)
-                    .map_err(unwritable)?;
+                let draft = Draft::new(&to, 0o666).map_err(unwritable)?;
                 copy(&from, draft.path())?;
-                draft.persist(&to).map_err(|error| unwritable(error.error))?;
+                draft.commit_unsynced().map_err(unwritable)?;
             } else if name == ATTESTATION && to.exists() {
                 // It is about the package that is being replaced.
                 fs::remove_file(&to).map_err(unwritable)?;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use skillcell_contract::folders::make_folder;
 use skillcell_contract::{Contract, Error, Permission, Result};
-use skillcell_harness::{Call, Need, Skill, plumbing};
+use skillcell_harness::{Call, Need, Skill};
 use skillcell_store::{Choice, Staging};
 
 use crate::Installer;
@@ -42,7 +43,7 @@ impl Installer<'_> {
             .path()
             .join(own.unwrap_or("empty".into()))
             .join("w/".repeat(contract.asks().iter().map(climbs).max().unwrap_or(0)));
-        plumbing::make_folder(&workspace).map_err(|error| Error::unexpected("make a workspace", error))?;
+        make_folder(&workspace).map_err(|error| Error::unexpected("make a workspace", error))?;
         let mut needs = self.harness.unapproved(&contract, &Call { workspace: Some(&workspace), ..Call::new("") })?;
         needs.retain(|need| !is_inside(need, scratch));
         Ok(Pending { choice: choice.clone(), contract, needs, workspace, scratch })

@@ -55,13 +55,13 @@ impl Installer<'_> {
             }
             let staged = self.restage(source)?;
             let beside = self.add_beside(&staged, signing)?;
+            self.harness.check_usable(&staged.package.contract()?)?;
             (staged, beside, Vec::new(), Vec::new())
         } else {
             let (staged, packed, beside) = self.stage(source, signing)?;
             (staged, beside, packed.undeclared_imports, packed.left_out)
         };
         let contract = staged.package.contract()?;
-        self.harness.check_usable(&contract)?;
         let is_new_folder = Path::new(registry.address()).is_absolute() && !Path::new(registry.address()).exists();
         let versions = if is_new_folder { Vec::new() } else { registry.versions(&contract.name)? };
         let same = versions.iter().find(|it| it.cmp_precedence(&contract.version).is_eq());

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use skillcell_contract::text::variable;
 use skillcell_contract::{Error, Result, is_valid_name, text};
 use skillcell_registry::Registry;
 use skillcell_store::{Origin, Wanted, lock_folder, read_stored, write_stored};
@@ -23,10 +24,6 @@ pub struct Registries {
 pub struct Named {
     pub name: String,
     pub address: String,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn here() -> PathBuf {

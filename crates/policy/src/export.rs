@@ -1,13 +1,15 @@
 //! Copies out the scratch files that a result names, which would otherwise vanish with the cell.
 
 use std::collections::HashMap;
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use rustix::fs::FileType;
 use serde_json::Value;
+use skillcell_contract::folders::make_folder;
+use skillcell_contract::text::{ESCAPED_IN_URL, file_url_path};
 use skillcell_contract::{Error, PathValue, Result};
 use skillcell_sandbox::Scratch;
 
@@ -15,7 +17,6 @@ use crate::Surroundings;
 use crate::delivery::Budget;
 
 const FOLDER_BYTES: u64 = 4096;
-const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 pub(crate) struct Exporter<'a> {
     scratch: &'a Scratch,
@@ -53,8 +54,7 @@ impl<'a> Exporter<'a> {
             Value::Array(items) => items.iter_mut().try_for_each(|item| self.rewrite_urls(item))?,
             Value::Object(members) => members.values_mut().try_for_each(|member| self.rewrite_urls(member))?,
             Value::String(text) => {
-                let path = text.strip_prefix("file://").map(|rest| rest.strip_prefix("localhost").unwrap_or(rest));
-                if let Some(path) = path.filter(|path| path.starts_with('/'))
+                if let Some(path) = file_url_path(text).filter(|path| path.starts_with('/'))
                     && let Some(copy) = self.copy(&percent_decode_str(path).decode_utf8_lossy())?
                 {
                     *text = format!("file://{}", utf8_percent_encode(&copy, ESCAPED_IN_URL));
@@ -96,8 +96,7 @@ impl<'a> Exporter<'a> {
                 copy.components().chain(source.components().skip(path.components().count())).collect();
             let failed =
                 |error| Error::unexpected(format_args!("copy {} to {}", source.display(), target.display()), error);
-            let make_folder =
-                |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed);
+            let make_folder = |folder: &Path| make_folder(folder).map_err(failed);
             if kind == FileType::Directory {
                 self.budget.spend(FOLDER_BYTES, &source)?;
                 make_folder(&target)?;

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use skillcell_contract::Stamp;
+use skillcell_contract::threads::lock;
 use skillcell_sandbox::View;
 
 /// By the skill's folder. Clones share what they remember.
@@ -20,7 +21,7 @@ struct Found {
 
 impl Memo {
     pub fn recall(&self, skill: &Path) -> Option<View> {
-        let found = self.table().get(skill)?.clone();
+        let found = lock(&self.0).get(skill)?.clone();
         found.folders.iter().all(|(folder, known)| Stamp::at(folder) == Some(*known)).then(|| found.view.clone())
     }
 
@@ -31,11 +32,7 @@ impl Memo {
         if Arc::strong_count(&self.0) > 1
             && let Some(folders) = folders.iter().map(settled).collect()
         {
-            self.table().insert(skill.to_owned(), Arc::new(Found { view: view.clone(), folders }));
+            lock(&self.0).insert(skill.to_owned(), Arc::new(Found { view: view.clone(), folders }));
         }
-    }
-
-    fn table(&self) -> MutexGuard<'_, HashMap<PathBuf, Arc<Found>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

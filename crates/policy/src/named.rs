@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use skillcell_contract::text::file_url_path;
 use skillcell_contract::{PathAccess, PathValue};
 use skillcell_sandbox::Node;
 
@@ -55,7 +56,7 @@ impl Scope<'_> {
 fn each_url(value: &Value, visit: &mut impl FnMut(&str)) {
     match value {
         Value::String(text) => {
-            if let Some(path) = ["file://localhost", "file://", "file:"].iter().find_map(|it| text.strip_prefix(it)) {
+            if let Some(path) = file_url_path(text) {
                 visit(&percent_decode_str(path).decode_utf8_lossy());
             }
         }

@@ -2,11 +2,8 @@
 
 use std::fmt::Display;
 
+pub use skillcell_contract::invalid;
 use skillcell_contract::{Error, ErrorCode, text};
-
-pub fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
-}
 
 pub fn unavailable(message: impl Into<String>) -> Error {
     Error { retryable: true, ..Error::new(ErrorCode::ServiceUnavailable, message) }

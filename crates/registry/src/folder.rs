@@ -1,13 +1,14 @@
 //! A folder. Its own listing says what is published, and its index files are for the hosts that serve it.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use semver::Version;
-use skillcell_contract::{Error, Result};
+use skillcell_contract::folders::lock_file;
+use skillcell_contract::{Draft, Error, Result};
 use tempfile::TempDir;
 
 use crate::download::published;
@@ -77,7 +78,7 @@ impl Folder {
     /// Publishers take turns by a lock, and readers see all of a release or none.
     pub fn commit(&self, parcel: &Parcel, draft: TempDir) -> Result<Published> {
         let id = parcel.id();
-        let _turn = take_turn(&self.0.join(".lock")).map_err(self.unwritable())?;
+        let _turn = lock_file(&self.0.join(".lock")).map_err(self.unwritable())?;
         let outcome = match published(&self.files(id)?, id)? {
             Some(release) => parcel.compare(&release)?,
             None => self.place(id, draft).map(|()| Published::New).map_err(self.unwritable())?,
@@ -100,12 +101,7 @@ impl Folder {
     }
 
     fn replace(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        let mode = Permissions::from_mode(0o666);
-        let mut draft = tempfile::Builder::new().prefix(DRAFT).permissions(mode).tempfile_in(&self.0)?;
-        draft.write_all(bytes)?;
-        draft.as_file().sync_all()?;
-        draft.persist(self.0.join(path))?;
-        Ok(())
+        Draft::new(&self.0.join(path), 0o666)?.write(bytes)?.commit()
     }
 
     /// The names of the folders in it.
@@ -140,10 +136,4 @@ pub fn write(path: &Path, mut content: impl Read) -> io::Result<u64> {
     let mut writer = io::BufWriter::with_capacity(256 << 10, File::create(path)?);
     let size = io::copy(&mut content, &mut writer)?;
     writer.into_inner()?.sync_all().map(|()| size)
-}
-
-/// The turn lasts until the file is dropped.
-pub fn take_turn(path: &Path) -> io::Result<File> {
-    let turn = File::options().append(true).create(true).open(path)?;
-    turn.lock().map(|()| turn)
 }

@@ -33,15 +33,11 @@ pub use release::Release;
 use release::{Id, check_name};
 pub use s3::objects::{Object, Objects};
 pub use served::{FILES_HEADER, Served};
+pub use skillcell_contract::release_files::{BESIDE, MAX_FILE_BYTES, TARBALL};
 
 pub const MANIFEST: &str = "manifest.json";
-pub const TARBALL: &str = "tarball";
-/// Each is optional.
-pub const BESIDE: [&str; 3] = ["policy.json", "attestation.json", "trivy.json"];
 
 pub const MAX_TARBALL_BYTES: u64 = 2 << 30;
-/// For every file but the tarball.
-pub const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// How long a registry may stay silent.
 const STALL: Duration = Duration::from_secs(30);

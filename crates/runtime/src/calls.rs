@@ -8,6 +8,7 @@ use std::thread::Scope;
 use std::time::Instant;
 
 use serde_json::{Value, json};
+use skillcell_contract::threads::STACK_BYTES;
 use skillcell_contract::{Error, ErrorCode, Mask, Result, json};
 use skillcell_egress::Egress;
 use skillcell_sandbox::{Cancel, Outside, Route};
@@ -19,8 +20,6 @@ pub(crate) const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr
 const AT_ONCE: usize = 16;
 /// Each holds a descriptor.
 const MAX_WAITING: usize = 256;
-/// As much as the main thread has, since schemas are checked recursively.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Gets a skill's name and its input, a flag that is set when the handler has ended, and the handler's deadline.
 pub type CallSkill<'a> = dyn Fn(&str, Value, &Cancel, Instant) -> Result<Value> + Sync + 'a;

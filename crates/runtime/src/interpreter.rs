@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use semver::Version;
+use skillcell_contract::folders::make_folder;
 use skillcell_contract::{Error, ErrorCode, Result, RuntimeKind, Stamp, text};
 use skillcell_policy::{Scope, search_path};
 
@@ -134,7 +135,7 @@ impl Interpreters {
         let answer = printed.lines().rev().find(|line| is_sound(line)).filter(|_| output.status.success());
         let answer = answer.ok_or_else(|| missing(&String::from_utf8_lossy(&output.stderr)))?;
         // Without the cache, the next call only asks again.
-        let _ = std::fs::create_dir_all(&self.cache).and_then(|()| std::fs::write(entry, format!("{answer}\n")));
+        let _ = make_folder(&self.cache).and_then(|()| std::fs::write(entry, format!("{answer}\n")));
         Ok(answer.to_owned())
     }
 }

@@ -23,10 +23,11 @@ mod warm;
 mod wasm;
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value};
+use skillcell_contract::threads::lock;
 use skillcell_contract::{Contract, Protocol, Result, Secret, Violation};
 use skillcell_egress::{Egress, Note};
 use skillcell_policy::Permit;
@@ -197,9 +198,4 @@ impl Run<'_> {
         let reply::Notes { cost, cache_changes } = notes;
         Outcome { result, cost, violations, cache_changes, cell }
     }
-}
-
-/// Nothing under these locks is left half done by a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use skillcell_contract::Error;
 use skillcell_contract::text::escape;
 pub use skillcell_contract::text::printable;
@@ -44,6 +44,15 @@ pub fn report<T: Serialize>(outcome: Result<T, Error>, as_json: bool, as_text: i
         Ok(done) if as_json => print_json(&done, false, 0),
         Ok(done) => print_text(&as_text(&done), 0),
         Err(error) => fail(&crate::run::with_command_hint(error), as_json),
+    }
+}
+
+/// The same for a command that gives both its JSON and its text.
+pub fn report_either(outcome: Result<(Value, String), Error>, as_json: bool) -> ExitCode {
+    match outcome {
+        Ok((report, _)) if as_json => print_json(&report, false, 0),
+        Ok((_, text)) => print_text(&text, 0),
+        Err(error) => fail(&error, as_json),
     }
 }
 

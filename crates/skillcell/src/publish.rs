@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::Number;
+use skillcell_contract::text::counted;
 use skillcell_harness::{Harness, UndeclaredImport};
 use skillcell_installer::{Installer, Options, Packed, Signing};
 use skillcell_store::Facts;
@@ -106,12 +107,7 @@ pub fn pack(harness: &Harness, PackArguments { folder, out, dry_run, signing }: 
         warn(&packed.undeclared_imports, &packed.critical);
         let listed = files.iter().filter(|_| *dry_run).map(|file| format!("  {}", file.display()));
         let left_out = left_out.iter().map(|it| format!("  {it}"));
-        let count = format!(
-            "{} file{}, {}",
-            files.len(),
-            if files.len() == 1 { "" } else { "s" },
-            bytesize::ByteSize(packed.size)
-        );
+        let count = format!("{}, {}", counted(files.len(), "file"), bytesize::ByteSize(packed.size));
         let done = packed.file.as_ref().map_or_else(
             || format!("would pack {name} {version}"),
             |it| format!("packed {name} {version} in {}", it.display()),

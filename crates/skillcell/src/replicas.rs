@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use clap::Args;
-use skillcell_contract::{Error, ErrorCode, Result};
+use skillcell_contract::text::variable;
+use skillcell_contract::{Error, Result, invalid};
 use skillcell_gateway::Options;
 use skillcell_gateway::rollout::{Install, Rollouts, Source, Webhook};
 use skillcell_harness::shared::Redis;
@@ -41,14 +42,6 @@ pub struct ReplicaArguments {
     /// Approve what those versions ask for. It never overrides a signature
     #[arg(long)]
     yes: bool,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }
 
 impl RouteArguments {

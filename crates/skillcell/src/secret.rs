@@ -68,11 +68,7 @@ impl TypedValueParser for RequestParser {
 }
 
 pub fn main(harness: &Harness, SecretArguments { action, json }: SecretArguments) -> ExitCode {
-    match act(action, &Secrets::in_home(harness.home())) {
-        Ok((report, _)) if json => output::print_json(&report, false, 0),
-        Ok((_, text)) => output::print_text(&text, 0),
-        Err(error) => output::fail(&error, json),
-    }
+    output::report_either(act(action, &Secrets::in_home(harness.home())), json)
 }
 
 /// The report, as JSON and as text.

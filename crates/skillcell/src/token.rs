@@ -56,11 +56,7 @@ impl TokenFileArgument {
 }
 
 pub fn main(TokenArguments { action, file, json }: TokenArguments) -> ExitCode {
-    match default_home().and_then(|home| act(action, &file.or_in(&home))) {
-        Ok((report, _)) if json => output::print_json(&report, false, 0),
-        Ok((_, text)) => output::print_text(&text, 0),
-        Err(error) => output::fail(&error, json),
-    }
+    output::report_either(default_home().and_then(|home| act(action, &file.or_in(&home))), json)
 }
 
 /// The report, as JSON and as text.

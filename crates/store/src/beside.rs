@@ -3,17 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use skillcell_contract::release_files::{ATTESTATION, BESIDE, MAX_FILE_BYTES, POLICY, REPORT, TARBALL};
 use skillcell_contract::{Contract, Error, ErrorCode, Policy, Result, json, read_settings, text};
 
 use crate::disk::read_limited;
 use crate::{Attestation, Package, Store, invalid, is_archive};
 
-pub const POLICY: &str = "policy.json";
-pub const ATTESTATION: &str = "attestation.json";
-pub const REPORT: &str = "trivy.json";
 const POLICY_KEYS: [&str; 2] = ["maxconcurrency", "ratelimit"];
 const SEVERITIES: [&str; 5] = ["UNKNOWN", "LOW", "MEDIUM", "HIGH", "CRITICAL"];
-const MAX_BYTES: u64 = 32 << 20;
 const MAX_NAMED_FINDINGS: usize = 5;
 
 #[derive(Default)]
@@ -27,16 +24,16 @@ pub struct Beside {
 
 /// In a registry each package has a folder. Elsewhere these files take the package's name in front of theirs.
 pub fn path_beside(package: &Path, name: &str) -> PathBuf {
-    if package.ends_with("tarball") { package.with_file_name(name) } else { package.with_added_extension(name) }
+    if package.ends_with(TARBALL) { package.with_file_name(name) } else { package.with_added_extension(name) }
 }
 
 pub(crate) fn is_beside_package(file: &Path) -> bool {
     let package = |name| file.to_str()?.strip_suffix(name)?.strip_suffix('.');
-    [POLICY, ATTESTATION, REPORT].into_iter().filter_map(package).any(|package| is_archive(package.as_ref()))
+    BESIDE.into_iter().filter_map(package).any(|package| is_archive(package.as_ref()))
 }
 
 fn read_json(file: &Path, shown: &str) -> Result<Value> {
-    let bytes = read_limited(file, MAX_BYTES).map_err(|error| error.to_string());
+    let bytes = read_limited(file, MAX_FILE_BYTES).map_err(|error| error.to_string());
     let value = bytes.and_then(|bytes| json::parse(&bytes).map_err(|problem| format!("it {problem}")));
     value
         .and_then(|value| value.ok_or("it is empty".into()))

@@ -1,17 +1,17 @@
 //! Files that are replaced whole, and that outlast a power cut.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use skillcell_contract::folders::make_folder;
-pub(crate) use skillcell_contract::folders::names_in;
+use skillcell_contract::folders::{self, make_folder};
+pub(crate) use skillcell_contract::folders::{names_in, sync_folder_of};
 use skillcell_contract::text::hex;
-use skillcell_contract::{Error, ErrorCode, Result};
+use skillcell_contract::{Draft, Error, ErrorCode, Result};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 /// Up to this many files are synced one by one. Syncing the whole file system waits for other programs' writes too.
@@ -42,32 +42,17 @@ pub(crate) fn make_private(folder: &Path) -> Result<()> {
     make_folder(folder).map_err(failed("make", folder))
 }
 
-/// Waits for the folder's lock. The kernel lets go of it however its holder ends.
 pub fn lock_folder(folder: &Path) -> Result<File> {
-    make_private(folder)?;
-    File::open(folder).and_then(|file| file.lock().map(|()| file)).map_err(failed("lock", folder))
+    folders::lock_folder(folder).map_err(failed("lock", folder))
 }
 
-pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.parent().unwrap_or(path))?.sync_all()
-}
-
-/// A file that is there keeps its mode, and a link to it stays a link.
+/// A file that is there keeps its mode, and a link to it stays a link. The caller holds a lock.
 pub(crate) fn replace(path: &Path, contents: &[u8], mode: u32, check: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    // Always the same name, so that what a killed process leaves is gone after the next time. Writers hold a lock.
-    let name = format!(".{}.draft", real.file_name().unwrap_or_default().display());
-    let draft = || {
-        let _ = std::fs::remove_file(real.with_file_name(&name));
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(&name).rand_bytes(0).permissions(Permissions::from_mode(mode));
-        let mut draft = builder.tempfile_in(real.parent().unwrap_or(&real))?;
-        real.metadata().map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
-        draft.write_all(contents).and_then(|()| draft.as_file().sync_all()).map(|()| draft)
-    };
+    let draft = || Draft::in_turn(&real, mode)?.inheriting()?.write(contents);
     let draft = draft().map_err(failed("write", path))?;
     check(draft.path())?;
-    draft.persist(&real).map_err(io::Error::from).and_then(|_| sync_folder_of(&real)).map_err(failed("write", path))
+    draft.commit().map_err(failed("write", path))
 }
 
 /// Replaces or, for `None`, removes files in a folder whose lock the caller holds. Each change is whole, and all outlast
@@ -76,8 +61,8 @@ pub fn replace_all(folder: &Path, changes: &[(PathBuf, Option<Vec<u8>>)]) -> io:
     if changes.is_empty() {
         return Ok(());
     }
-    // Always the same name, so that what a killed process leaves is gone after the next time.
-    let draft_of = |file: &Path| folder.join(format!(".{}.draft", file.file_name().unwrap_or_default().display()));
+    // As paths, since there may be more of them than a process can hold open.
+    let draft_of = Draft::path_in_turn;
     let (handle, is_many) = (File::open(folder)?, changes.len() > FEW_CHANGES);
     for (file, contents) in changes {
         let Some(contents) = contents else { continue };

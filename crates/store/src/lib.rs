@@ -24,11 +24,11 @@ mod vigil;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use skillcell_contract::{Error, ErrorCode};
+use skillcell_contract::{Error, ErrorCode, invalid};
 
 pub use archive::{extract_foreign, is_archive, is_unpacked, may_overwrite};
 pub use attestation::{Attestation, Facts};
-pub use beside::{ATTESTATION, Beside, POLICY, REPORT, path_beside};
+pub use beside::{Beside, path_beside};
 pub use copy::Copier;
 pub use disk::{hash_file, lock_folder, read_stored, replace_all, write_stored};
 pub use gather::{LeftOut, Packing};
@@ -76,8 +76,4 @@ pub fn short(id: &str) -> &str {
 
 fn refused(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::SignatureInvalid, message)
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }

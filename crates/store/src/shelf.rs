@@ -110,7 +110,16 @@ impl Installation {
     }
 
     pub fn rank(&self) -> (bool, bool, &Version) {
-        (self.is_editable(), self.version.pre.is_empty(), &self.version)
+        Self::rank_of(&self.version, self.is_editable())
+    }
+
+    /// A bare name means the version that ranks highest: an editable one, or else the highest, with pre-releases last.
+    pub fn rank_of(version: &Version, is_editable: bool) -> (bool, bool, &Version) {
+        (is_editable, version.pre.is_empty(), version)
+    }
+
+    pub fn is_offered_for(&self, range: &Range) -> bool {
+        !self.rolled_back || range.exact().is_some()
     }
 
     pub fn provenance(&self) -> Option<&Provenance> {
@@ -138,15 +147,17 @@ impl std::fmt::Display for Origin {
 }
 
 impl Record {
-    /// The version that a bare name means: an editable one, or else the highest, with pre-releases last.
+    /// The version that a bare name means.
     pub fn current(&self) -> Option<&Installation> {
         let active = self.versions.iter().filter(|installation| !installation.rolled_back);
         active.max_by_key(|installation| installation.rank())
     }
 
     pub fn highest(&self, range: &Range) -> Option<&Installation> {
-        let is_offered = |it: &Installation| !it.rolled_back || range.exact().is_some();
-        self.versions.iter().rev().find(|it| !it.is_editable() && is_offered(it) && range.matches(&it.version))
+        self.versions
+            .iter()
+            .rev()
+            .find(|it| !it.is_editable() && it.is_offered_for(range) && range.matches(&it.version))
     }
 
     /// Returns what it takes the place of: the same version, an editable one, and whatever `clashes`. `spared` stays.

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
+use skillcell_contract::threads::lock;
 use skillcell_contract::{Contract, Result};
 use skillcell_sandbox::os::Changes;
 
@@ -29,7 +30,7 @@ impl Vigil {
     }
 
     fn catch_up(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         while self.events().is_some_and(Changes::take) {
             state.sound.clear();
             state.upsets += 1;

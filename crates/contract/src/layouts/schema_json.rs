@@ -1,7 +1,7 @@
 //! `schema.json` beside `package.json` or `pyproject.toml`, or listed in `skills-catalog.yaml`.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
@@ -10,6 +10,7 @@ use crate::document::{Document, Problem};
 use crate::manifest::Manifest;
 use crate::source::Source;
 use crate::text::pointer_step;
+use crate::threads::lock;
 use crate::{Replies, Result, SkillFiles};
 
 pub(super) const CATALOGUE: &str = "skills-catalog.yaml";
@@ -77,7 +78,7 @@ fn read_catalogue(project: &Path) -> Result<Arc<Document>> {
     type Parsed = (PathBuf, String, Result<Arc<Document>>);
     static LAST: Mutex<Option<Parsed>> = Mutex::new(None);
     let text = Document::read_text(&SkillFiles::Folder(project.to_owned()), Path::new(CATALOGUE))?;
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = lock(&LAST);
     last.take_if(|(folder, parsed, _)| folder != project || *parsed != text);
     let parse =
         || (project.to_owned(), text.clone(), Document::parse(project.join(CATALOGUE), text, "yaml").map(Arc::new));

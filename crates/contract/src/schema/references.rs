@@ -1,7 +1,7 @@
 //! `$ref`s to other files, which never leave the skill's folder.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jsonschema::{Draft, Registry, Retrieve, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -11,6 +11,7 @@ use super::Flaw;
 use crate::SkillFiles;
 use crate::document::{Document, Problem};
 use crate::text::pointer_step;
+use crate::threads::lock;
 
 // One level down, so that a `../` out of the folder is not quietly clamped back into it.
 const FOLDER: &str = "skill://skill/folder/";
@@ -51,7 +52,7 @@ pub(super) fn bundle(
         flaw(find(&document, &named).unwrap_or(first_reference) + "/$ref", &error)
     })?;
 
-    let (mut schemas, names) = std::mem::take(&mut *retrieved.lock().unwrap_or_else(PoisonError::into_inner));
+    let (mut schemas, names) = std::mem::take(&mut *lock(&retrieved));
     let definitions = if draft <= Draft::Draft7 { "definitions" } else { "$defs" };
     if let Value::Object(root) = &mut document {
         root.entry(id_key).or_insert_with(|| base.into());
@@ -102,7 +103,7 @@ impl Retrieve for Folder {
         let name = percent_decode_str(name).decode_utf8()?;
         let mut schema = Document::read(&self.files, Path::new(&*name)).map_err(|error| error.message)?.value;
         schema.as_object_mut().ok_or("it is not a schema object")?.insert(self.id_key.into(), uri.into());
-        let (schemas, names) = &mut *self.retrieved.lock().unwrap_or_else(PoisonError::into_inner);
+        let (schemas, names) = &mut *lock(&self.retrieved);
         schemas.insert(uri.into(), schema.clone());
         names.push(name.into_owned().into());
         Ok(schema)

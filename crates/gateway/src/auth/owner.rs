@@ -1,9 +1,10 @@
 //! The token of the user who runs the gateway. It is the one token that is stored as it is, so that they can find it.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use skillcell_contract::{Error, Result, text};
+use skillcell_contract::folders::make_folder;
+use skillcell_contract::{Draft, Error, Result, text};
 
 use crate::util::invalid;
 
@@ -33,10 +34,6 @@ pub fn owner_token(home: &Path) -> Result<String> {
 }
 
 fn create(home: &Path, path: &Path) -> io::Result<()> {
-    crate::files::make_private(home)?;
-    let mut draft = tempfile::NamedTempFile::new_in(home)?;
-    writeln!(draft, "{}", super::new_token())?;
-    draft.as_file().sync_all()?;
-    // Another gateway may have come first.
-    draft.persist_noclobber(path).map(drop).or_else(|failed| if path.exists() { Ok(()) } else { Err(failed.error) })
+    make_folder(home)?;
+    Draft::new(path, 0o600)?.write(format!("{}\n", super::new_token()).as_bytes())?.commit_if_absent()
 }

@@ -1,15 +1,15 @@
 //! Created tokens, stored as hashes in a file that several gateways can read and several people can write.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use skillcell_contract::{Error, ErrorCode, Result, json, text};
+use skillcell_contract::folders::{lock_file, make_folder};
+use skillcell_contract::{Draft, Error, ErrorCode, Result, Stamp, json, text};
 
 use super::unauthenticated;
 use crate::LogPrinter;
@@ -111,28 +111,15 @@ impl TokenFile {
         // A link to a shared file stays a link.
         let path =
             self.0.canonicalize().or_else(|_| std::path::absolute(&self.0)).map_err(|error| self.unusable(error))?;
-        let folder = path.parent().unwrap_or(&path);
-        let take_turn = || {
-            crate::files::make_private(folder)?;
-            let turn = File::options().append(true).create(true).open(path.with_added_extension("lock"))?;
-            turn.lock().map(|()| turn)
-        };
+        let take_turn =
+            || make_folder(path.parent().unwrap_or(&path)).and_then(|()| lock_file(&path.with_added_extension("lock")));
         let _turn = take_turn().map_err(|error| self.unusable(error))?;
         let mut tokens = self.list()?;
         edit(&mut tokens)?;
-        let write = || -> io::Result<()> {
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT_VERSION, tokens })?)?;
-            if let Ok(old) = path.metadata() {
-                // The gateways that read it may be other users.
-                let _ =
-                    fchown(&draft, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&draft, None, Some(old.gid())));
-                draft.as_file().set_permissions(old.permissions())?;
-            }
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
-            // Or a crash could bring back a revoked token.
-            File::open(folder)?.sync_all()
+        let write = || {
+            let text = serde_json::to_vec_pretty(&Stored { format: FORMAT_VERSION, tokens })?;
+            // The gateways that read it may be other users.
+            Draft::new(&path, 0o600)?.inheriting()?.write(&text)?.commit()
         };
         write().map_err(|error| self.unusable(error))
     }
@@ -144,25 +131,19 @@ pub(crate) struct Accepted {
     snapshot: Mutex<Snapshot>,
 }
 
-type Stamp = Option<(u64, u64, i64, i64)>;
-
 #[derive(Default)]
 struct Snapshot {
-    stamp: Stamp,
+    stamp: Option<Stamp>,
     by_hash: HashMap<String, (Token, Arc<[String]>)>,
     /// Kept open, so that no later file can have its inode.
     _file: Option<File>,
     has_warned: bool,
 }
 
-fn stamp(file: io::Result<Metadata>) -> Stamp {
-    file.ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
-}
-
 impl Snapshot {
     fn of(tokens: &TokenFile) -> Result<Self> {
         let file = tokens.open()?;
-        let stamp = file.as_ref().and_then(|file| stamp(file.metadata()));
+        let stamp = file.as_ref().and_then(|file| Some(Stamp::of(&file.metadata().ok()?)));
         let entry = |token: Token| {
             let scopes = token.scopes.as_slice().into();
             (token.sha256.clone(), (token, scopes))
@@ -179,7 +160,7 @@ impl Accepted {
 
     /// The caller's name and scopes.
     pub fn holder(&self, hash: &str, logs: &LogPrinter) -> Result<(String, Arc<[String]>)> {
-        let current = stamp(self.file.0.metadata());
+        let current = Stamp::at(&self.file.0);
         let mut snapshot = lock(&self.snapshot);
         if snapshot.stamp != current {
             // The old snapshot may hold a token that was revoked since, so it does not stand in.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
-use skillcell_contract::{Error, ErrorCode, PathAccess, Result};
+use skillcell_contract::{Draft, Error, ErrorCode, PathAccess, Result};
 use skillcell_registry::{Object, Objects};
 
 use super::upload::DRAFT;
@@ -69,9 +69,8 @@ impl<'a> Mirror<'a> {
     fn save(&mut self) -> Result<()> {
         self.index.version = FORMAT_VERSION;
         let (file, text) = (index_file(&self.workspace), serde_json::json!(self.index).to_string());
-        let draft = file.with_extension("draft");
-        let saved = std::fs::write(&draft, text).and_then(|()| std::fs::rename(&draft, file));
-        saved.map_err(|error| Error::unexpected("note which files are copies", error))
+        let save = || Draft::in_turn(&file, 0o600)?.write(text.as_bytes())?.commit_unsynced();
+        save().map_err(|error| Error::unexpected("note which files are copies", error))
     }
 
     fn key(&self, path: &str) -> String {

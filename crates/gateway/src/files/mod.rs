@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use percent_encoding::percent_decode_str;
+use skillcell_contract::folders::make_folder;
+use skillcell_contract::text::file_url_path;
 use skillcell_contract::{Error, ErrorCode, Result};
 use skillcell_policy::Surroundings;
 
-pub(crate) use skillcell_harness::plumbing::make_folder as make_private;
 pub(crate) use upload::Upload;
 pub(crate) use workspace::Workspace;
 
@@ -41,7 +42,7 @@ impl Files {
     /// Opens a regular file as a result names it: by a path or a `file:` URL. It must be in the caller's workspace, or
     /// be a scratch file that was copied out.
     pub fn open(&self, caller: &Caller, name: &str) -> Result<File> {
-        let url_path = ["file://localhost", "file://", "file:"].iter().find_map(|start| name.strip_prefix(start));
+        let url_path = file_url_path(name);
         let name = url_path.map_or(name.into(), |path| percent_decode_str(path).decode_utf8_lossy());
         let below = |root: &Path| Path::new(&*name).strip_prefix(root).ok()?.to_str().filter(|_| !caller.remote);
         let outputs = self.home.join(OUTPUTS);
@@ -55,7 +56,7 @@ impl Files {
     pub(crate) fn workspace(&self, caller: &Caller) -> Result<Workspace> {
         if let Some(path) = caller.workspace.as_deref().filter(|_| caller.remote) {
             let open = || Workspace::open(path, None, self.quota_bytes);
-            let create = || make_private(path).map_err(|error| Error::unexpected("create the workspace", error));
+            let create = || make_folder(path).map_err(|error| Error::unexpected("create the workspace", error));
             return open().or_else(|_| create().and_then(|()| open()));
         }
         let surroundings = Surroundings::new(caller.workspace.as_deref(), &self.home)?;

@@ -12,12 +12,12 @@ use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde_json::json;
 use skillcell_contract::Error;
+use skillcell_contract::text::ESCAPED_IN_URL;
 use tokio::io::AsyncReadExt;
 
 use super::answer::{self, Failure};
 use super::{Shared, blocking, body};
 use crate::Caller;
-use crate::remote::ESCAPED_IN_URL;
 
 /// Each piece costs a trip to another thread.
 const PIECE_BYTES: usize = 256 << 10;

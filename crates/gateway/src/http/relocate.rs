@@ -8,7 +8,7 @@ use reqwest::Url;
 use serde_json::{Map, Value};
 use skillcell_contract::text::pointer_step;
 
-const ESCAPED: &AsciiSet = &crate::remote::ESCAPED_IN_URL.remove(b'$').remove(b'~');
+const ESCAPED: &AsciiSet = &skillcell_contract::text::ESCAPED_IN_URL.remove(b'$').remove(b'~');
 /// Their values are data, whatever keys they have.
 const DATA: [&str; 6] = ["const", "default", "dependentRequired", "enum", "example", "examples"];
 /// Their keys are names, and their values schemas.

@@ -12,13 +12,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_encode;
 use serde_json::{Value, json};
 use skillcell_contract::PathAccess;
+use skillcell_contract::text::ESCAPED_IN_URL;
 use skillcell_harness::NamedFile;
 
 use super::dispatch::Work;
 use super::{Revision, content};
 use crate::Caller;
 use crate::files::OUTPUTS;
-use crate::remote::ESCAPED_IN_URL;
 
 /// A remote caller's files go by this and their path in its workspace.
 pub const WORKSPACE_URI: &str = "skillcell://workspace/";

@@ -1,34 +1,32 @@
 //! A map that forgets its oldest entries.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
+
+use lru::LruCache;
 
 use crate::util::lock;
 
 const MAX_ENTRIES: usize = 4096;
 
-pub struct Recent<T>(Mutex<(HashMap<String, T>, VecDeque<String>)>);
+pub struct Recent<T>(Mutex<LruCache<String, T>>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(Mutex::new(LruCache::unbounded()))
     }
 }
 
 impl<T: Clone> Recent<T> {
     pub fn insert(&self, key: &str, value: T) {
-        let (entries, order) = &mut *lock(&self.0);
-        if entries.insert(key.to_owned(), value).is_some() {
-            order.retain(|other| other != key);
-        }
-        order.push_back(key.to_owned());
-        if order.len() > MAX_ENTRIES {
-            order.pop_front().map(|oldest| entries.remove(&oldest));
+        let mut entries = lock(&self.0);
+        entries.put(key.to_owned(), value);
+        if entries.len() > MAX_ENTRIES {
+            entries.pop_lru();
         }
     }
 
     pub fn get(&self, key: &str) -> Option<T> {
-        lock(&self.0).0.get(key).cloned()
+        lock(&self.0).peek(key).cloned()
     }
 }
 

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use skillcell_contract::{Error, Result};
+use skillcell_contract::folders::make_folder;
+use skillcell_contract::{Draft, Error, Result};
 
 use super::attachments::{Link, file_uri, mime_type};
-use crate::files::make_private;
-use crate::util::{random_id, sha256};
+use crate::util::sha256;
 use crate::{Caller, Gateway};
 
 const MAX_KEPT: usize = 256;
@@ -26,12 +26,10 @@ fn base_uri(gateway: &Gateway, caller: &Caller) -> String {
 pub(super) fn keep(gateway: &Gateway, caller: &Caller, call_id: &str, whole: &str, is_text: bool) -> Result<Link> {
     let (folder, name) = (folder(gateway, caller), format!("{call_id}.{}", if is_text { "txt" } else { "json" }));
     let write = || {
-        make_private(&folder)?;
+        make_folder(&folder)?;
         make_room(&folder, whole.len() as u64)?;
         // A task's result is kept again each time that it is fetched, perhaps while it is being read.
-        let draft = folder.join(random_id());
-        std::fs::write(&draft, whole)?;
-        std::fs::rename(draft, folder.join(&name))
+        Draft::new(&folder.join(&name), 0o600)?.write(whole.as_bytes())?.commit_unsynced()
     };
     if !folder.join(&name).exists() {
         write().map_err(|error| Error::unexpected("keep the result", error))?;

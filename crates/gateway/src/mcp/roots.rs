@@ -9,6 +9,7 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use skillcell_contract::PathAccess;
+use skillcell_contract::text::file_url_path;
 use skillcell_policy::Surroundings;
 
 use super::Sink;
@@ -95,8 +96,7 @@ fn choose(result: &Value, own_folder: &Path) -> Option<PathBuf> {
     let everything = Surroundings::new(Some("/".as_ref()), own_folder).ok()?;
     let is_open = |path: &Path| path.is_absolute() && !everything.guards(path, PathAccess::Read);
     let folder = |root: &Value| {
-        let rest = root["uri"].as_str()?.strip_prefix("file://")?;
-        let path: Vec<u8> = percent_decode_str(rest.strip_prefix("localhost").unwrap_or(rest)).collect();
+        let path: Vec<u8> = percent_decode_str(file_url_path(root["uri"].as_str()?)?).collect();
         let path: PathBuf = Path::new(OsStr::from_bytes(&path)).components().collect();
         is_open(&path).then(|| path.join("").canonicalize().ok())?
     };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
+use skillcell_contract::text::ESCAPED_IN_URL;
 use skillcell_contract::text::shorten;
 use skillcell_contract::{ErrorCode, SKILL_MD, standard_description, standard_name};
 use skillcell_harness::Listing;
@@ -13,7 +14,6 @@ use super::dispatch::Work;
 use super::library::Book;
 use super::message::{Fault, INTERNAL_ERROR};
 use super::resources;
-use crate::remote::ESCAPED_IN_URL;
 
 pub(super) const EXTENSION: &str = "io.modelcontextprotocol/skills";
 const FOLDER: &str = "inode/directory";

@@ -7,6 +7,7 @@ use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
 use skillcell_contract::{Error, ErrorCode, Result};
 use skillcell_harness::Cancel;
 use skillcell_harness::plumbing::wait;
+use skillcell_registry::root_cause;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::calls::new_cancel;
@@ -73,7 +74,5 @@ fn failure(error: reqwest::Error) -> Error {
         false => (ErrorCode::ServiceUnavailable, "the connection was lost"),
     };
     let (retryable, error) = (error.is_connect(), error.without_url());
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-    Error { retryable, ..Error::new(code, format!("{what}: {cause}")) }
+    Error { retryable, ..Error::new(code, format!("{what}: {}", root_cause(&error))) }
 }

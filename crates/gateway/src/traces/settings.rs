@@ -5,7 +5,7 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use skillcell_contract::text::shorten;
+use skillcell_contract::text::{shorten, variable};
 use skillcell_harness::Span;
 
 pub(super) struct Settings {
@@ -20,10 +20,6 @@ pub(super) struct Settings {
     pub resource: Vec<(String, String)>,
     follows_parent: bool,
     ratio: f64,
-}
-
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The name of the variable that decides an option of the exporter.

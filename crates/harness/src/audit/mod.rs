@@ -6,7 +6,6 @@ mod read;
 mod verify;
 mod write;
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -21,7 +20,7 @@ use skillcell_contract::{Contract, Error, Result, Violation};
 pub use read::AuditReader;
 pub use verify::Verified;
 
-use crate::home::{hex, random_bytes, write_whole};
+use crate::home::{draft_of, hex, random_bytes};
 use crate::{Decision, FallbackUsed, Meta, Reply, lock};
 use write::Writer;
 
@@ -193,10 +192,7 @@ fn create_key(path: &Path) -> io::Result<()> {
     if path.exists() {
         return Ok(());
     }
-    // Linked, so never put over another call's key.
-    let link = |file: &File, draft: &Path| file.sync_all().and_then(|()| std::fs::hard_link(draft, path));
-    write_whole(path, &random_bytes::<KEY_BYTES>(), link)
-        .or_else(|error| if path.exists() { Ok(()) } else { Err(error) })
+    draft_of(path, &random_bytes::<KEY_BYTES>())?.commit_if_absent()
 }
 
 fn read_key(path: &Path) -> io::Result<Key> {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use skillcell_contract::{Contract, EmbeddedFiles, Result};
-use skillcell_store::{Choice, Store};
+use skillcell_contract::{Contract, EmbeddedFiles, Range, Result};
+use skillcell_store::{Choice, Installation, Store};
 
 use super::Listing;
 use super::index::Record;
@@ -42,11 +42,14 @@ impl Entry {
         self.choice().is_some_and(|choice| choice.installation.rolled_back)
     }
 
-    /// A bare name means the version that ranks highest.
+    pub fn is_offered_for(&self, range: &Range) -> bool {
+        self.choice().is_none_or(|choice| choice.installation.is_offered_for(range))
+    }
+
+    /// By its listing's version, since an editable skill's may have changed since it was installed.
     pub fn rank(&self) -> impl Ord {
-        let (version, is_editable) =
-            (&self.listing().version, self.choice().is_some_and(|it| it.installation.is_editable()));
-        (!self.is_rolled_back(), is_editable, version.pre.is_empty(), version)
+        let is_editable = self.choice().is_some_and(|it| it.installation.is_editable());
+        (!self.is_rolled_back(), Installation::rank_of(&self.listing().version, is_editable))
     }
 
     /// The same as its contract's.

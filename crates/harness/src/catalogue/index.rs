@@ -7,12 +7,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use skillcell_contract::{Contract, Fallback, Result};
+use skillcell_contract::{Contract, Draft, Fallback, Result, Stamp};
 
 use super::cores::on_all_cores;
 use super::{Listing, Served};
-use crate::home::write_whole;
-use skillcell_contract::Stamp;
+use crate::home::draft_of;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -110,6 +109,6 @@ impl Index {
     pub fn write<'a>(&self, bundled: &[&Listing], records: impl Iterator<Item = &'a Record>) {
         let mut text = format!("{}{}\n", self.header, serde_json::to_string(bundled).unwrap_or_default());
         text.extend(records.filter_map(|record| serde_json::to_string(record).ok()).map(|line| line + "\n"));
-        let _ = write_whole(&self.file, text.as_bytes(), |_, draft| std::fs::rename(draft, &self.file));
+        let _ = draft_of(&self.file, text.as_bytes()).and_then(Draft::commit_unsynced);
     }
 }

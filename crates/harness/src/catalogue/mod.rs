@@ -158,10 +158,9 @@ impl Catalogue {
     fn highest(&self, skill: &str) -> Option<&Entry> {
         let (name, range) = text::name_and_range(skill);
         let range = range.ok()?;
-        let is_offered = |entry: &&Entry| !entry.is_rolled_back() || range.exact().is_some();
         self.versions(name)
             .iter()
-            .filter(is_offered)
+            .filter(|entry| entry.is_offered_for(&range))
             .find(|entry| name == skill || range.matches(&entry.listing().version))
     }
 
@@ -239,9 +238,7 @@ impl Catalogue {
             let Choice { name: own, installation, .. } = choice;
             let is_higher = |entry: &Entry| entry.listing().version > installation.version;
             own == name
-                && range.as_ref().is_ok_and(|it| {
-                    it.matches(&installation.version) && (!installation.rolled_back || it.exact().is_some())
-                })
+                && range.as_ref().is_ok_and(|it| it.matches(&installation.version) && installation.is_offered_for(it))
                 && !self.highest(skill).is_some_and(is_higher)
         };
         if let Some((_, error)) = self.refused.iter().find(is_meant) {

@@ -1,7 +1,6 @@
 //! One file for each skill that holds a grant, named after where the skill is.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -9,14 +8,14 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use skillcell_contract::{Error, Result};
+use skillcell_contract::folders::lock_folder;
+use skillcell_contract::{Error, Result, Stamp};
 use skillcell_store::replace_all;
 
 use super::Granted;
-use crate::home::{hex, make_folder};
+use crate::home::hex;
 use crate::table::{Identity, Table};
 use crate::{Skill, lock};
-use skillcell_contract::Stamp;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_KNOWN_SKILLS: usize = 4096;
@@ -108,8 +107,7 @@ impl GrantStore {
     /// Each must be of another source.
     pub fn update_all(&self, change: impl FnOnce() -> Result<Vec<Granted>>) -> Result<Vec<Granted>> {
         let failed = |error| Error::unexpected(format_args!("store the grant in {}", self.folder.display()), error);
-        let folder = make_folder(&self.folder).and_then(|()| File::open(&self.folder)).map_err(failed)?;
-        folder.lock().map_err(failed)?;
+        let _turn = lock_folder(&self.folder).map_err(failed)?;
         let all = change()?;
         let text = |granted: &Granted| {
             let stored = Stored { format: FORMAT_VERSION, granted: granted.clone() };

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use skillcell_contract::{Contract, Error, ErrorCode, Result, folders, text};
+use skillcell_contract::{Contract, Error, ErrorCode, Result, folders, invalid, text};
 
 use super::journal::{Entry, Header, Journal};
 use crate::home::hex;
@@ -39,10 +39,6 @@ pub(super) struct Runs<'a> {
 
 fn id_of(text: &str) -> String {
     hex(&Sha256::digest(text)[..16])
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
 }
 
 impl<'a> Runs<'a> {
@@ -85,7 +81,7 @@ impl<'a> Runs<'a> {
         // Its process may have finished it just before letting go.
         let (journal, first_input) = Journal::reopen(Some(path).filter(|it| it.exists()).ok_or_else(gone)?, file)?;
         if first_input != *input || journal.header.workspace != self.workspace {
-            return Err(invalid("that run began with another input, or in another workspace".into()));
+            return Err(invalid("that run began with another input, or in another workspace"));
         }
         self.settle_doubts(&journal).map(|()| Some(journal))
     }

@@ -5,12 +5,11 @@ use std::fs::File;
 use std::io;
 
 use skillcell_contract::Result;
-use skillcell_contract::folders::make_folder;
+use skillcell_contract::folders::{lock_file, make_folder};
 
 use super::Repository;
 use super::program::{run, run_remote};
 use crate::errors::{cannot, invalid};
-use crate::folder::take_turn;
 
 const FETCHED: &str = "refs/fetched";
 
@@ -28,7 +27,7 @@ impl Repository {
         let (folder, failed) = (&self.git.folder, cannot("use the cache of clones"));
         let cache = folder.parent().unwrap_or(folder);
         make_folder(cache).map_err(&failed)?;
-        let turn = take_turn(&folder.with_extension("lock")).map_err(&failed)?;
+        let turn = lock_file(&folder.with_extension("lock")).map_err(&failed)?;
         // A git that was killed leaves these behind.
         for stale in ["shallow", "index", FETCHED] {
             let _ = std::fs::remove_file(folder.join(stale).with_extension("lock"));

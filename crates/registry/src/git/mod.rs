@@ -5,10 +5,11 @@ pub(crate) mod program;
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use semver::Version;
 use skillcell_contract::Result;
+use skillcell_contract::threads::lock;
 
 use crate::download::{published, sha256};
 use crate::environment::Environment;
@@ -47,7 +48,7 @@ impl Kind for Repository {
     }
 
     fn publish(&self, parcel: &Parcel) -> Result<Published> {
-        let mut known = self.tip.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.tip);
         *known = None;
         let (id, turn) = (parcel.id(), self.take_turn()?);
         let mut tip = self.fetch(&turn)?;
@@ -76,7 +77,7 @@ impl Repository {
     }
 
     fn tip(&self) -> Result<Tip> {
-        let mut known = self.tip.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.tip);
         match &*known {
             Some(tip) => Ok(tip.clone()),
             None => Ok(known.insert(self.fetch(&self.take_turn()?)?).clone()),

@@ -91,8 +91,7 @@ impl Installation<'_> {
         let started = Instant::now();
         let record = self.fill().and_then(|record| seal(folder, &record).map(|()| record).map_err(on_disk(folder)));
         let count = record.inspect_err(|_| remove(folder))?.packages.len();
-        let plural = if count == 1 { "" } else { "s" };
-        self.tell(format!("installed {count} package{plural} in {:.1} s", started.elapsed().as_secs_f64()));
+        self.tell(format!("installed {} in {:.1} s", text::counted(count, "package"), started.elapsed().as_secs_f64()));
         Ok(())
     }
 

@@ -20,7 +20,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use skillcell_contract::folders::names_in;
+use skillcell_contract::folders::{make_folder, names_in};
 use skillcell_contract::text::hex;
 use skillcell_contract::{Dependencies, Ecosystem, Error, Result, Stamp};
 use skillcell_policy::Scope;
@@ -193,7 +193,7 @@ fn content_digest(scope: &Scope<'_>, known: &Interpreters, name: &Path) -> Resul
     }
     let digest = Sha256::digest(read_skill_file(scope, name)?).to_vec();
     // Without the entry, the next call only reads the file again.
-    let _ = entry.map(|entry| std::fs::create_dir_all(cache).and_then(|()| std::fs::write(entry, &digest)));
+    let _ = entry.map(|entry| make_folder(&cache).and_then(|()| std::fs::write(entry, &digest)));
     Ok(digest)
 }
 

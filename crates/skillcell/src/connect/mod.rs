@@ -14,6 +14,7 @@ mod unconfined;
 use std::process::ExitCode;
 
 use clap::Args;
+use skillcell_contract::text::line_end;
 use skillcell_contract::{Error, ErrorCode, Result};
 use skillcell_harness::Harness;
 
@@ -127,8 +128,4 @@ fn endpoint(url: &str) -> Result<String> {
     }
     let has_endpoint = rest.trim_end_matches('/').ends_with("/mcp");
     Ok(format!("{}{}", url.trim_end_matches('/'), if has_endpoint { "" } else { "/mcp" }))
-}
-
-fn line_end(text: &str) -> &'static str {
-    if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) { "\r\n" } else { "\n" }
 }

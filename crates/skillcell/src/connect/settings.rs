@@ -1,11 +1,10 @@
 //! Changes one of an agent's settings files.
 
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use skillcell_contract::{Error, ErrorCode, Result};
+use skillcell_contract::{Draft, Error, ErrorCode, Result};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -66,18 +65,17 @@ fn replace(path: &Path, before: &[u8], after: &str) -> io::Result<()> {
         target.pop();
         target.push(link);
     }
-    let folder = target.parent().unwrap_or(&target);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    std::fs::create_dir_all(target.parent().unwrap_or(&target))?;
+    let draft = Draft::new(&target, 0o600)?.inheriting()?.write(after.as_bytes())?;
     if let Ok(old) = target.metadata() {
         rustix::fs::access(&target, rustix::fs::Access::WRITE_OK)?;
-        std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()))?;
-        file.as_file().set_permissions(Permissions::from_mode(old.mode()))?;
+        // An agent must not lose its own settings to another user.
+        std::os::unix::fs::fchown(draft.file(), Some(old.uid()), Some(old.gid()))?;
     }
-    file.write_all(after.as_bytes())?;
-    file.as_file().sync_all()?;
+    // The slow part comes before the last look at the file.
+    draft.file().sync_all()?;
     if read(&target)? != before {
         return Err(io::Error::other("another program has just changed it; try again"));
     }
-    file.persist(&target).map(drop).map_err(|failure| failure.error)
+    draft.commit()
 }

@@ -5,15 +5,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use skillcell_contract::{
-    Contract, Ecosystem, Error, ErrorCode, Package, Result, RuntimeKind, Shebang, json::MAX_BYTES, text,
+    Contract, Ecosystem, Error, Package, Result, RuntimeKind, Shebang, invalid, json::MAX_BYTES, text,
 };
 use skillcell_harness::Call;
 
 use super::{ExecArguments, Language};
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidInput, message)
-}
 
 /// It may add to the call's grants what the words themselves name.
 pub fn read(skill: &Contract, arguments: &ExecArguments, call: &mut Call<'_>) -> Result<Value> {

@@ -1,8 +1,10 @@
 //! Changes entries of `skills.yaml`, and leaves the rest as it was typed.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use skillcell_contract::yaml_lines::{depth_of, entry, has_content};
 use skillcell_contract::{Result, read_settings, text};
 
 use super::{PROJECT_FILE, Project};
@@ -66,48 +68,30 @@ fn render(key: &str, value: &Value) -> String {
     format!("{}: {value}", scalar(key))
 }
 
-fn indent(line: &str) -> usize {
-    line.len() - line.trim_start_matches(' ').len()
-}
-
-fn has_content(line: &str) -> bool {
-    !line.trim().is_empty() && !line.trim_start().starts_with('#')
-}
-
-fn sets(line: &str, key: &str, depth: usize) -> bool {
-    indent(line) == depth && line.split_once(':').is_some_and(|(name, _)| name.trim().trim_matches(['"', '\'']) == key)
-}
-
-/// One past the last line of the value that starts on line `start`.
-fn end_of(lines: &[String], start: usize) -> usize {
-    let rest = lines.iter().enumerate().skip(start + 1).filter(|(_, line)| has_content(line));
-    let is_inside = |line: &str| indent(line) > indent(&lines[start]) || line.trim_start().starts_with('}');
-    rest.take_while(|(_, line)| is_inside(line)).last().map_or(start, |(index, _)| index) + 1
-}
-
 fn comment(line: &str) -> &str {
     line.find(" #").map_or("", |at| &line[line[..at].trim_end().len()..])
 }
 
 fn set_entry(text: &str, section: &str, entries: &Value, key: &str, value: Option<&Value>) -> String {
-    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines: Vec<String> = text.lines().filter(|line| line.trim_end() != "{}").map(str::to_owned).collect();
-    let start = lines.iter().position(|line| sets(line, section, 0)).unwrap_or_else(|| {
+    let Range { start, mut end } = entry(&lines, 0..lines.len(), 0, section).unwrap_or_else(|| {
         lines.push(format!("{section}:"));
-        lines.len() - 1
+        lines.len() - 1..lines.len()
     });
     // Entries in braces get a line each.
     if lines[start].split_once(':').is_some_and(|(_, rest)| has_content(rest)) {
         let entries = entries.as_object().into_iter().flatten().map(|(key, it)| format!("  {}", render(key, it)));
         let block: Vec<_> = [format!("{section}:{}", comment(&lines[start]))].into_iter().chain(entries).collect();
-        lines.splice(start..end_of(&lines, start), block);
+        let replaced = start..end;
+        end = start + block.len();
+        lines.splice(replaced, block);
     }
-    let end = end_of(&lines, start);
-    let depth = lines[start + 1..end].iter().find(|line| has_content(line)).map_or(2, |line| indent(line));
-    let at = (start + 1..end).find(|index| sets(&lines[*index], key, depth));
-    let kept = at.map_or("", |at| comment(&lines[at]));
+    let depth = depth_of(&lines[start + 1..end]);
+    let old = entry(&lines, start + 1..end, depth, key);
+    let kept = old.as_ref().map_or("", |old| comment(&lines[old.start]));
     let line = value.map(|value| format!("{:depth$}{}{kept}", "", render(key, value)));
-    lines.splice(at.map_or(end..end, |at| at..end_of(&lines, at)), line);
+    lines.splice(old.unwrap_or(end..end), line);
+    let ending = text::line_end(text);
     lines.join(ending) + ending
 }
 

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use skillcell_contract::Stamp;
+use skillcell_contract::{Draft, Stamp};
 use skillcell_store::{LOCK_FILE, PROJECT_FILE};
 
 use super::{Found, Profile, rank};
 use crate::catalogue::index::hash;
-use crate::home::write_whole;
+use crate::home::draft_of;
 use crate::{Catalogue, Harness, Served};
 
 const FORMAT_VERSION: u8 = 1;
@@ -58,7 +58,7 @@ impl Harness {
         if stamps.iter().flatten().all(|stamp| stamp.is_settled(started))
             && let Ok(bytes) = postcard::to_allocvec(&saved)
         {
-            let _ = write_whole(file, &bytes, |_, draft| std::fs::rename(draft, file));
+            let _ = draft_of(file, &bytes).and_then(Draft::commit_unsynced);
         }
         saved
     }

@@ -49,7 +49,7 @@ fn deploys_at_once_lose_nothing_in_any_style_of_file() {
         let table = world.cli(&["deploy", "--status", "--json", "--routes", file]).json();
         assert_eq!(Vec::from_iter(table["skills"].as_object().unwrap().keys()), ["1", "a", "b", "null", "old"]);
     }
-    assert!(world.read("work/flow.yaml").starts_with("# Ours\n") && world.read("work/table.json").starts_with('{'));
+    assert!(world.read("work/flow.yaml").starts_with("# Ours\r\n") && world.read("work/table.json").starts_with('{'));
 }
 
 #[test]
