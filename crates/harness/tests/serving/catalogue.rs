@@ -148,7 +148,8 @@ fn the_index_never_outlives_a_change_and_may_be_damaged() {
     let before = settled(&bench);
     bench.write("skills/s0/out/a.json", r#"{"title": "new"}"#);
     let after = bench.catalogue(None);
-    assert_has(after.listings()[1].output_schema.as_ref().unwrap(), "new");
+    let changed = after.listings().iter().find(|listing| listing.name == "s0").unwrap();
+    assert_has(changed.output_schema.as_ref().unwrap(), "new");
     assert_eq!((listed(&after).len(), listed(&after)), (100, listed(&before)));
 
     let index = bench.root.join("state/cache/catalogues").read_dir().unwrap().next().unwrap().unwrap().path();

@@ -10,12 +10,9 @@ fn a_folder_is_installed_as_a_signed_copy() {
     assert_has(user.does("register ../skill"), "is installed already");
     world.shell("", "echo 2");
     assert_eq!(user.runs("sample"), "1.0.0");
-    let listed = user.gets("list");
-    assert_eq!((&listed[0]["scope"], &listed[1]["name"]), (&json!("bundled"), &json!("sample")));
-    assert_eq!(
-        (&listed[1]["publisher"], &listed[1]["description"]),
-        (&json!(user.key_id()), &json!("Says its version."))
-    );
+    assert_eq!(user.listed("git-diff-stats")["scope"], "bundled");
+    let listed = user.listed("sample");
+    assert_eq!((&listed["publisher"], &listed["description"]), (&json!(user.key_id()), &json!("Says its version.")));
     user.does("update");
     assert_eq!(user.runs("sample"), 2);
     assert_has(user.fails("run sampel", "SKILL_NOT_FOUND"), "Did you mean `sample`?");
@@ -154,7 +151,7 @@ fn a_name_and_its_grants_do_not_pass_to_another_publisher() {
     assert_eq!(user.runs("sample"), "1.0.0");
     user.does("install sample --replace --yes");
     assert!(!user.does("grant sample").contains("MINE"));
-    assert_eq!(user.gets("list")[1]["versions"], json!(["1.0.1"]));
+    assert_eq!(user.listed("sample")["versions"], json!(["1.0.1"]));
 }
 
 #[test]

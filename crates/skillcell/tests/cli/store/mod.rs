@@ -102,6 +102,12 @@ impl Person<'_> {
         stderr + &stdout
     }
 
+    /// Its row in `list`.
+    #[track_caller]
+    pub fn listed(&self, name: &str) -> Value {
+        self.gets("list").as_array().unwrap().iter().find(|row| row["name"] == name).expect("it is listed").clone()
+    }
+
     #[track_caller]
     pub fn gets(&self, line: &str) -> Value {
         let ran = self.cli(&format!("{line} --json"));

@@ -246,7 +246,7 @@ fn what_is_pinned_works_until_the_lock_is_written() {
     assert_eq!(user.runs("sample"), "1.0.0");
     edit(&world, "work/skills.yaml", "./a", "./b");
     user.does("install");
-    assert_eq!((user.runs("sample"), &user.gets("list")[1]["versions"]), (json!(2), &json!(["1.0.0"])));
+    assert_eq!((user.runs("sample"), &user.listed("sample")["versions"]), (json!(2), &json!(["1.0.0"])));
 }
 
 #[test]
