@@ -76,7 +76,6 @@ class CsvParse(World):
         one_column = ("price\n1,50\n2,30\n", "name\nLee, Al\nRay, Jo\n", "name\nAl; Bo; Cy\nDi\nEd\n")
         notes = ("By;Al;\nAt;Oslo;\nIn;May;\n;;\nx;y;z\n1;2;3\n", "Account,123\n\nday,sum\nMon,5\n")
         gaps = (
-            "By,Al\n,\nx,y\nz,w\n",
             "By,Al\nAt,Oslo\n,\nx,y\n1,2\n",
             "Report,,Page 1\n,,\nx,y,z\n1,2,3\n",
             "Shop,May,,Sum\n,Tea,Rice,\nOslo,1,2,3\n",
@@ -93,6 +92,11 @@ class CsvParse(World):
             [list(row.values()) for row in result["rows"]], [["1", "2", ""], ["3", "", ""], ["4", "5", "6"]]
         )
         self.assertEqual([warning[:15] for warning in result["warnings"]], ["Row 3 has fewer", "Row 4 has more "])
+
+    def test_words_under_an_empty_row_are_data_with_a_warning(self):
+        result = self.parse("a,b\n,\nx,y\n")
+        self.assertEqual(result["rows"], [{"a": "x", "b": "y"}])
+        self.assertRegex(result["warnings"][0], "^Row 3 .*`headerRow`")
 
     def test_a_file_with_no_header(self):
         self.assertIn("`headerRow`", self.parse("1,2\n3,4\n")["warnings"][0])

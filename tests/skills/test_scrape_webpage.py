@@ -9,7 +9,7 @@ PAGE = """<!doctype html><html><head><title>
 <main><h1>Menu</h1><p>Un<b>break</b>able
   words<br>next&nbsp;line<p hidden>secret<p>last<script>document.write("no")</script>
 <template><p>later</p></template><ul><li>one<li>two</ul>
-<table><tr><th>Item</th> <th>Size</th><th>Price<tr><td>Tea<td><td>2 €</table>
+<table><tr><th>Item</th> <th>Size</th><th>Price<tr><td><p>Tea</p><td><p></p><td><div>2 €</div></table>
 <pre><code>if x:
     y  = 1
 

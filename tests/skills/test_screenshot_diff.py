@@ -31,7 +31,8 @@ class ScreenshotDiff(NetworkWorld):
         elsewhere = self.site(lambda request: Reply())
         same = f'<h1>Title</h1><link rel="stylesheet" href="{elsewhere.url}/a.css">'
         drawn = f"<script>document.write(`{box(200, 150, 100, 50)}{box(10, 280, 5, 3)}`)</script>"
-        result = self.reply(*self.pages(same, same + drawn, output="difference.png"))["result"]
+        self.write("difference.png", "an earlier one")
+        result = self.reply(*self.pages(same, same + drawn, output="difference.png", overwrite=True))["result"]
         expected = [{"x": 200, "y": 150, "width": 100, "height": 50}, {"x": 10, "y": 280, "width": 5, "height": 3}]
         self.assertEqual((result["regions"], result["regionCount"], result["changedPixels"]), (expected, 2, 5015))
         self.assertTrue(0.9 < result["ssim"] < 0.99, result)

@@ -86,7 +86,7 @@ def find_header(rows: list[Row]) -> Row:
         raise ambiguous_header(header, below)
     # A block of notes, such as `Account,123`, can look like a table itself.
     for last, row in zip(rows, rows[1:MAX_NOTE_ROWS]):
-        wins_a_tie = last is header or header.has_values() or heads_values(row, rows)
+        wins_a_tie = header.has_values() or heads_values(row, rows)
         is_better = row.width > header.width or (row.width == header.width and wins_a_tie)
         if header.number <= last.number < row.number - 1 and is_better and not row.has_values():
             raise ambiguous_header(header, row)

@@ -72,6 +72,8 @@ class Survey:
             if nameless or row.width > header.width:
                 places = chain(nameless, range(header.width, row.width))
                 self.filled.update(place for place in places if place < row.width and row.cells[place].strip())
+            if self.total == 1 and 0 < header.number < row.number - 1 and not row.has_values():
+                self.note("only words and an empty row above. If it is the header, set `headerRow`", row)
             if 0 < header.width < row.width:
                 self.note("more cells than the header has names", row)
             elif len(row.cells) < header.width:

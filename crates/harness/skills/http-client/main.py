@@ -15,6 +15,8 @@ from urllib3.exceptions import DecodeError, HTTPError, LocationValueError, NewCo
 
 MAX_REDIRECTS = 10
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# With another `Host`, a shared front end would pass the request, and its secret, to a site that was never granted.
+RESERVED_HEADERS = {"Host", "Content-Length", "Transfer-Encoding"}
 # skillcell has the time limit.
 POOL = urllib3.PoolManager(retries=False, timeout=None)
 
@@ -93,6 +95,8 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
         headers.setdefault("Content-Type", "application/json")
     if "auth" in request:
         headers[request["auth"]["header"].title()] = credential(request["auth"], context.secrets)
+    if reserved := RESERVED_HEADERS & headers.keys():
+        raise Failure("RESERVED_HEADER", f"leave out the header {min(reserved)}: it follows from the URL or the body")
     try:
         url = with_query(request["url"], request.get("query", {}))
         for _ in range(MAX_REDIRECTS + 1):

@@ -75,6 +75,9 @@ def check_size(width: int, height: int) -> None:
 
 
 def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
+    path = request.get("output", os.path.join(tempfile.gettempdir(), "difference.png"))
+    if os.path.exists(path) and not request["overwrite"]:
+        raise Failure("FILE_EXISTS", f"{path} exists. Set `overwrite` to replace it")
     urls = request["before"], request["after"]
     for url in urls:
         check_reachable(url)
@@ -88,7 +91,6 @@ def invoke(request: dict[str, Any], context: Any) -> dict[str, Any]:
         before, after = (screenshot(browser, url, request, failed) for url in urls)
     check_size(max(before.width, after.width), max(before.height, after.height))
     difference = compare(before, after, request["tolerance"])
-    path = request.get("output", os.path.join(tempfile.gettempdir(), "difference.png"))
     try:
         difference.image.save(path, "PNG")
     except OSError as error:

@@ -28,6 +28,7 @@ inputSchema:
       maximum: 254
       default: 0
     output: {description: Where to write the PNG of the difference. By default skillcell keeps it., type: string, format: path, x-access: write}
+    overwrite: {description: Whether to replace an output that exists., type: boolean, default: false}
   required: [before, after]
   additionalProperties: false
 outputSchema:

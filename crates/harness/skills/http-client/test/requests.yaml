@@ -19,3 +19,6 @@
 - name: a line break in a header
   input: {url: "https://api.example.com/items", headers: {X-Note: "a\r\nX-Admin: 1"}}
   expect: {error: INVALID_INPUT}
+- name: a header that names another host
+  input: {url: "https://api.example.com/items", headers: {host: other.example.com}}
+  expect: {error: RESERVED_HEADER}

@@ -12,3 +12,7 @@
 - name: a file of the machine
   input: {before: "file:///notes.txt", after: "http://www.example.com/"}
   expect: {error: INVALID_INPUT}
+- name: a file in the way is kept
+  input: {before: "http://www.example.com/", after: "http://www.example.com/", output: notes.txt}
+  files: {notes.txt: Buy milk.}
+  expect: {error: FILE_EXISTS}
