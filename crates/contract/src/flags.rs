@@ -74,7 +74,7 @@ pub fn parse<'w>(
         };
         match (input.get_mut(&field.name), value_of(value, field)?) {
             (None, value) => drop(input.insert(field.name.clone(), value)),
-            (Some(Value::Array(items)), Value::Array(more)) => items.extend(more),
+            (Some(Value::Array(all)), value) if value.is_array() || field.types.array => all.extend(items(value)),
             (Some(earlier), value) if field.types.array => {
                 *earlier = [items(earlier.take()), items(value)].concat().into();
             }

@@ -95,11 +95,14 @@ impl Settings {
                 ));
             }
         };
+        // The standard has zero mean no limit.
+        let is_unlimited = variable(&option("TIMEOUT")).is_some_and(|text| text == "0");
+        let timeout = if is_unlimited { u32::MAX } else { number(&option("TIMEOUT"), 10_000)? };
         Ok(Some(Self {
             url,
             headers: headers.ok_or_else(|| format!("${} has a header that HTTP does not allow", option("HEADERS")))?,
             certificates: certificates.transpose()?.unwrap_or_default(),
-            timeout: Duration::from_millis(number(&option("TIMEOUT"), 10_000)?.into()),
+            timeout: Duration::from_millis(timeout.into()),
             delay: Duration::from_millis(number("OTEL_BSP_SCHEDULE_DELAY", 5000)?.into()),
             max_waiting: number("OTEL_BSP_MAX_QUEUE_SIZE", 2048)? as usize,
             max_batch: number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)? as usize,

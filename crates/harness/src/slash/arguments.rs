@@ -138,6 +138,11 @@ mod tests {
         Ok(input.into())
     }
 
+    #[test]
+    fn a_repeated_flag_adds_to_its_list_without_copying_it() {
+        assert_eq!(input_of(&"--any=x ".repeat(50_000)).unwrap()["any"], json!(vec!["x"; 50_000]));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(512) })]
 

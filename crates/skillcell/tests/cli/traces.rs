@@ -68,6 +68,7 @@ fn a_collector_that_is_down_or_misnamed_costs_only_the_spans() {
     std::thread::spawn(move || collector.incoming().for_each(drop));
     for (name, value, warning) in [
         ("OTEL_SERVICE_NAME", "mine", "spans"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "0", "spans"),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", "must be `http/protobuf`"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "secret", "must be a list"),
         ("OTEL_TRACES_SAMPLER", "xray", "not `xray`"),
