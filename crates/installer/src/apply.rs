@@ -28,6 +28,7 @@ impl Installer<'_> {
         purpose: Purpose,
         pin: impl FnOnce() -> Result<()>,
     ) -> Result<Plan> {
+        self.keep_staged()?;
         let mut plan = Plan { publishers: self.new_publishers(candidates)?, skipped, steps: Vec::new() };
         let (scratch, mut all) = (self.store().staging()?, Vec::new());
         for Candidate { choice, left_out, own_name, loaded, .. } in candidates {

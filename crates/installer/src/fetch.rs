@@ -8,12 +8,15 @@ use skillcell_contract::{Contract, Error, ErrorCode, Range, Result};
 use skillcell_harness::{Skill, path_of};
 use skillcell_registry::{Registry, TARBALL};
 use skillcell_store::{
-    Beside, Choice, Installation, LeftOut, Origin, Package, Project, Staging, is_archive, is_unpacked,
+    Beside, Choice, Installation, LeftOut, Origin, Package, Project, SigningKey, Staging, is_archive, is_unpacked,
 };
 
 use crate::{Installer, invalid, not_found, parse, registries};
 
-/// Its package stays in the store for as long as this does.
+/// Each holds two descriptors open.
+const MAX_STAGED: usize = 64;
+
+/// Its package stays in the store for as long as this does, or the installer that admitted it.
 pub(crate) struct Candidate {
     pub choice: Choice,
     pub left_out: Vec<LeftOut>,
@@ -74,8 +77,24 @@ impl Installer<'_> {
         beside.refuse_critical(&package)?;
         let installation = Installation::new(&package.contract()?, Some(&package), origin, beside);
         self.unsettled.borrow_mut().insert(package.name.clone());
-        let package = self.store().keep(package)?;
-        self.candidate(&package.name.clone(), installation, Some(package))
+        let candidate = self.candidate(&package.name, installation, None);
+        self.staged.borrow_mut().push(package);
+        if self.staged.borrow().len() >= MAX_STAGED {
+            self.keep_staged()?;
+        }
+        candidate
+    }
+
+    /// Moves what was admitted into the store. Many at a time take far fewer syncs.
+    pub(crate) fn keep_staged(&self) -> Result<()> {
+        let kept = self.store().keep_all(self.staged.take())?;
+        self.kept.borrow_mut().extend(kept);
+        Ok(())
+    }
+
+    /// Reading it takes longer than signing with it.
+    fn own_key(&self) -> Result<&SigningKey> {
+        self.own_key.get_or_init(|| self.store().own_key(false)).as_ref().map_err(Clone::clone)
     }
 
     /// A package, or a folder, which the user's own key signs.
@@ -88,7 +107,7 @@ impl Installer<'_> {
         }
         let ((contract, packing, packed), staging) = (self.survey(path)?, store.staging()?);
         let archive = staging.path().join(TARBALL);
-        packing.write(&store.own_key(false)?, &archive, false)?;
+        packing.write(self.own_key()?, &archive, false)?;
         let origin = Origin::Folder(contract.location().unwrap_or(path).to_owned());
         let candidate =
             self.admit(self.unpack_own(&archive, &contract)?, origin, |package| store.beside(&archive, package))?;

@@ -16,7 +16,7 @@ mod switch;
 mod unsigned;
 mod update;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::rc::Rc;
@@ -24,7 +24,7 @@ use std::rc::Rc;
 use skillcell_contract::{Error, ErrorCode, Range, Result, invalid, is_valid_name, text};
 use skillcell_harness::{Harness, LogLine, Meta};
 use skillcell_registry::Registry;
-use skillcell_store::{Installation, Project, Shelf, Store, Wanted};
+use skillcell_store::{Installation, Package, Project, Shelf, SigningKey, Store, Wanted};
 
 pub use inventory::{Listed, Verdict};
 pub use pack::{Packed, Signing};
@@ -61,10 +61,15 @@ pub struct Installer<'a> {
     opened: RefCell<HashMap<String, Rc<Registry>>>,
     /// The names of packages that were put in the store, and are not installed yet.
     unsettled: RefCell<HashSet<String>>,
+    /// Admitted packages, before and after they are moved into the store.
+    staged: RefCell<Vec<Package>>,
+    kept: RefCell<Vec<Package>>,
+    own_key: OnceCell<Result<SigningKey>>,
 }
 
 impl Drop for Installer<'_> {
     fn drop(&mut self) {
+        self.kept.take();
         // What cannot be removed now goes with the next install of that name.
         self.unsettled.take().iter().for_each(|name| drop(self.store().collect(name)));
     }
@@ -81,6 +86,9 @@ impl<'a> Installer<'a> {
             project,
             opened: RefCell::default(),
             unsettled: RefCell::default(),
+            staged: RefCell::default(),
+            kept: RefCell::default(),
+            own_key: OnceCell::new(),
         }
     }
 

@@ -150,7 +150,8 @@ impl Store {
 
     /// The same, for the price of two syncs in all.
     pub fn keep_all(&self, packages: Vec<Package>) -> Result<Vec<Package>> {
-        let (store, is_one) = (self.folder(), packages.len() == 1);
+        let is_new = |package: &&Package| !self.package_folder(&package.name, &package.id).exists();
+        let (store, is_one) = (self.folder(), packages.iter().filter(is_new).count() <= 1);
         let sync = || if is_one { Ok(()) } else { sync_tree(&store, usize::MAX).map_err(failed("write", &store)) };
         sync()?;
         let kept = packages.into_iter().map(|package| self.move_in(package, is_one)).collect::<Result<_>>()?;
