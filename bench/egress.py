@@ -1,7 +1,7 @@
 """Connections from a cell, beside the same client with no sandbox.
 
-The server is on loopback, so nothing hides the cost. Each connection looks up its host, sends one HTTP request and reads
-the answer. The name comes from nss_wrapper on the host, and in the cell its requests are checked.
+The server is on loopback, so nothing hides the cost. Each connection looks up its host, sends one HTTP request and
+reads the answer. Both sides get the name from an /etc/hosts of their own, and in the cell its requests are checked.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ NAME = "wire.test"
 def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
     skill = stage.skill("wire", "wire/client.py", {"type": "object"}, {"type": "number"}, timeoutMs=120_000)
     (stage.folder / "hosts").write_text(f"127.0.0.1 {NAME}\n")
-    stage.environment.update(LD_PRELOAD="libnss_wrapper.so", NSS_WRAPPER_HOSTS=str(stage.folder / "hosts"))
+    with_name = [program("bwrap"), "--dev-bind", "/", "/", "--ro-bind", str(stage.folder / "hosts"), "/etc/hosts"]
     with subprocess.Popen([program("python3"), str(BENCH / "wire/server.py")], stdout=subprocess.PIPE) as server:
         assert server.stdout
         port = int(server.stdout.readline())
         grants = f"--allow-net={NAME}:{port},127.0.0.1:{port}"
-        commands = [[stage.skillcell, "run", str(skill.folder), grants], skill.command()]
+        commands = [[*with_name, stage.skillcell, "run", str(skill.folder), grants], [*with_name, *skill.command()]]
 
         def medians(host: str, way: str, size: int, count: int) -> list[float]:
             request = json.dumps({"host": host, "port": port, "way": way, "size": size, "count": count}).encode()

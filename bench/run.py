@@ -2,7 +2,7 @@
 """Times skillcell beside its peers, in the same run. Exits 1 if a target is missed.
 
 On Debian it needs cargo, npm and these packages: gcc libc6-dev clang lld wasi-libc libclang-rt-14-dev-wasm32 python3
-python3-venv python3-pip nodejs bubblewrap time libnss-wrapper.
+python3-venv python3-pip nodejs bubblewrap time.
 It installs the other peers under target/bench-peers.
 """
 

@@ -107,10 +107,10 @@ def program(name: str) -> str:
 
 
 def add_program_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--skillcell", metavar="PATH", help="default: a release build of this checkout")
+    parser.add_argument("--skillcell", metavar="PATH", help="default: this checkout, built as it is released")
 
 
 def program_under_test(given: str | None) -> str:
     if not given:
-        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=REPOSITORY, check=True)
+        subprocess.run(["cargo", "static"], cwd=REPOSITORY, check=True)
     return os.path.abspath(given or REPOSITORY / "target" / "release" / "skillcell")

@@ -2,7 +2,7 @@
 
 use semver::Version;
 use serde::Deserialize;
-use skillcell_contract::{DataFile, EmbeddedFiles, SkillFiles};
+use skillcell_contract::{DataFile, EmbeddedFiles};
 
 pub(crate) const SKILLS: &[(&str, EmbeddedFiles)] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
@@ -16,8 +16,12 @@ pub struct Bundled {
 
 impl Bundled {
     pub fn all() -> impl Iterator<Item = Self> {
-        let manifest = |files| DataFile::of_skill(&SkillFiles::Embedded(files), "skill.yaml".as_ref());
-        SKILLS.iter().filter_map(move |(_, files)| manifest(files).and_then(|it| it.typed()).ok())
+        SKILLS.iter().filter_map(|(_, files)| {
+            let (name, manifest) = files.iter().find(|(name, _)| *name == "skill.yaml")?;
+            // Each starts with these three keys. Reading the rest would double the time of `list`.
+            let head = str::from_utf8(manifest).ok()?.split_inclusive('\n').take(3).collect();
+            DataFile::parse(name.as_ref(), head).and_then(|head| head.typed()).ok()
+        })
     }
 
     pub fn has(name: &str) -> bool {
