@@ -158,10 +158,16 @@ impl Catalogue {
     fn highest(&self, skill: &str) -> Option<&Entry> {
         let (name, range) = text::name_and_range(skill);
         let range = range.ok()?;
-        self.versions(name)
-            .iter()
-            .filter(|entry| entry.is_offered_for(&range))
-            .find(|entry| name == skill || range.matches(&entry.listing().version))
+        let mut offered = self.versions(name).iter().filter(|entry| entry.is_offered_for(&range));
+        if name == skill {
+            return offered.next();
+        }
+        // Pre-releases rank last, but a range that admits a higher one means it.
+        let mut matching = offered.filter(|entry| range.matches(&entry.listing().version));
+        let first = matching.next()?;
+        let is_higher_preview =
+            |version: &semver::Version| !version.pre.is_empty() && *version > first.listing().version;
+        matching.find(|entry| is_higher_preview(&entry.listing().version)).or(Some(first))
     }
 
     fn versions(&self, name: &str) -> &[Entry] {

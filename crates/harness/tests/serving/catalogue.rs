@@ -78,7 +78,8 @@ fn versions_live_side_by_side_and_a_bad_skill_hides_no_other() {
     bench.write("skills/manifest.json", r#"{"short_name": "A web app"}"#);
     let catalogue = bench.catalogue(None);
     assert_eq!(listed(&catalogue), ["tool@2.0.0"]);
-    for (name, folder) in [("tool", "c"), ("tool@1.x", "b"), ("tool@1.2.0", "a"), ("tool@3.0.0-rc.1", "d")] {
+    let either = ("tool@^1 || ^3.0.0-rc.1", "d");
+    for (name, folder) in [("tool", "c"), ("tool@1.x", "b"), ("tool@1.2.0", "a"), ("tool@3.0.0-rc.1", "d"), either] {
         assert!(catalogue.get(name).unwrap().location().unwrap().ends_with(folder), "{name}");
     }
     let [web, bad, clash] = &problems(&catalogue)[..] else { panic!("{:?}", problems(&catalogue)) };
