@@ -118,6 +118,10 @@ impl Course<'_> {
         if self.failed.len() > MAX_FALLBACKS {
             return refuse(&format!("the fallbacks form a chain of more than {MAX_FALLBACKS}"));
         }
+        // Nobody approved it by installing it, and the skill that names it was not shown as asking for it.
+        if other.files.root().is_none() && other.side_effects.any() {
+            return refuse("a bundled skill with side effects cannot be a fallback");
+        }
         let granted = self.harness.grants.current(&other)?;
         if self.is_spent && crate::attempt::has_effects(&other.side_effects, &granted.with(&self.call.grants)) {
             let message = "it could repeat a side effect, and the failure was not `retryable`";

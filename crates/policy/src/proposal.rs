@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result, text};
+use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result, has_own_manifest, text};
 
 use crate::pattern::Pattern;
 use crate::{Grants, MAX_MOUNTS, Need, Permit, Scope, Surroundings};
@@ -212,7 +212,13 @@ impl<'a> Proposal<'a> {
             return Err(bad_path(path, "it does not exist"));
         }
         // The input may come from an agent that was talked into it, so naming a credential there takes a person too.
-        if roots.iter().all(|root| pattern.is_guarded_below(root, surroundings)) {
+        // So does changing another skill, whose code runs with its own grants.
+        let changes_skill = |root: &Path| {
+            let is_searched = |folder: &&Path| folder.starts_with(root) && (*folder != root || workspace == Some(root));
+            let is_others = |folder: &Path| Some(folder) != self.contract.files.root() && has_own_manifest(folder);
+            path.access == PathAccess::Write && pattern.base.path.ancestors().take_while(is_searched).any(is_others)
+        };
+        if roots.iter().all(|root| pattern.is_guarded_below(root, surroundings) || changes_skill(root)) {
             self.needs.insert(pattern.need());
         }
         self.patterns.push(pattern);

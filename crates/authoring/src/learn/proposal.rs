@@ -97,6 +97,10 @@ impl Lesson {
             sandbox.retain(|name, list| name != key || *list != json!([]));
         }
         for (key, added) in self.added.iter().filter_map(entry) {
+            // `allowedNetwork: true` leaves the hosts to the user.
+            if sandbox.get(key).is_some_and(|list| list == true) {
+                continue;
+            }
             let list = sandbox.get(key).and_then(Value::as_array).cloned().unwrap_or_default();
             sandbox.insert(key.into(), list.iter().cloned().chain((!list.contains(&added)).then_some(added)).collect());
         }

@@ -119,7 +119,12 @@ impl Tester<'_> {
     /// The user's own flags, and the variables in the code, whose reading cannot be observed.
     fn add_what_is_stated(&self, contract: &Contract, sources: &Sources, cases: &[Case], lesson: &mut Lesson) {
         let (grants, sandbox) = (&self.user.grants, &contract.sandbox);
-        let secrets: Vec<_> = grants.secrets.iter().flat_map(|secret| secret.spellings()).collect();
+        let secrets: Vec<_> = grants
+            .secrets
+            .iter()
+            .filter(|secret| !sandbox.optional_secrets.contains(&secret.name))
+            .flat_map(|secret| secret.spellings())
+            .collect();
         let flags = [
             (&grants.read, Permission::Read as fn(String) -> Permission),
             (&grants.write, Permission::Write),
@@ -130,9 +135,8 @@ impl Tester<'_> {
         ];
         let flags = flags.into_iter().flat_map(|(values, kind)| values.iter().cloned().map(kind));
         let asked = contract.asks();
-        lesson.added.extend(
-            flags.chain(grants.hosts.iter().cloned().map(Permission::Net)).filter(|flag| !asked.contains(flag)),
-        );
+        let hosts = grants.hosts.iter().cloned().map(Permission::Net);
+        lesson.added.extend(flags.chain(hosts).filter(|flag| !asked.contains(flag)));
         let is_known = |name: &String| {
             sandbox.declares(name) || grants.env.contains(name) || grants.secrets.iter().any(|own| own.name == *name)
         };

@@ -4,6 +4,7 @@ description: Read a CSV or TSV file, as a spreadsheet saves it, into rows of tex
 type: transformer
 tags: [csv, tsv, spreadsheet, table]
 license: MIT
+permissions: [csv-parse]
 runtime: python>=3.8
 protocol: handler
 timeoutMs: 45000

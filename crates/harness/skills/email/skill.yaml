@@ -3,6 +3,7 @@ version: 1.0.0
 description: Send an email, with attachments, through an SMTP server that the user has granted. Check `refused` in the result, and do not send again after DELIVERY_UNKNOWN.
 tags: [email, smtp, mail, network]
 license: MIT
+permissions: [email]
 runtime: python>=3.8
 protocol: handler
 timeoutMs: 48000

@@ -4,6 +4,7 @@ description: Read a text file, or any file as base64. A long one comes in pages;
 type: transformer
 tags: [file, text, read]
 license: MIT
+permissions: [file-read]
 runtime: python>=3.8
 protocol: handler
 inputSchema:

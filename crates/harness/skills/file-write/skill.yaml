@@ -4,6 +4,7 @@ description: Write text or base64 to a file, and create the folders above it. A 
 type: action
 tags: [file, text, write, save, append]
 license: MIT
+permissions: [file-write]
 runtime: python>=3.8
 protocol: handler
 sideEffects: [file-write]

@@ -3,6 +3,7 @@ version: 1.0.0
 description: Summarise a GitHub pull request, with its description, state, changed files, commits and each reviewer's verdict. The user must have granted the API's host.
 tags: [github, git, pull-request, review, network]
 license: MIT
+permissions: [github-pr-summary]
 runtime: python>=3.8
 protocol: handler
 timeoutMs: 48000

@@ -3,6 +3,7 @@ version: 1.0.0
 description: Send one HTTP request to a host that the user has granted, and return the status, headers and body. Any status is a result, 404 and 500 too.
 tags: [http, network, api, rest]
 license: MIT
+permissions: [http-client]
 runtime: python>=3.9
 protocol: handler
 timeoutMs: 45000

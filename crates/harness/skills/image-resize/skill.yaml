@@ -4,6 +4,7 @@ description: Resize an image, or convert it to JPEG, PNG, WebP or GIF. The copy 
 type: transformer
 tags: [image, photo, resize, thumbnail, convert]
 license: MIT
+permissions: [image-resize]
 runtime: python>=3.9
 protocol: handler
 timeoutMs: 45000

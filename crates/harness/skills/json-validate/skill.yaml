@@ -4,6 +4,7 @@ description: Check that a JSON file or value is well formed and fits a JSON Sche
 type: validator
 tags: [json, schema, validate]
 license: MIT
+permissions: [json-validate]
 runtime: python>=3.10
 timeoutMs: 45000
 memoryMb: 2048

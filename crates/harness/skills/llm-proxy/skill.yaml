@@ -3,6 +3,7 @@ version: 1.0.0
 description: Ask a language model on any OpenAI-compatible server that the user has granted, local ones included. The call's cost is the tokens that it used.
 tags: [llm, ai, openai, chat, network]
 license: MIT
+permissions: [llm-proxy]
 runtime: python>=3.8
 protocol: handler
 timeoutMs: 48000

@@ -4,6 +4,7 @@ description: Extract the text of a PDF, page by page, with its title and author.
 type: transformer
 tags: [pdf, text, document]
 license: MIT
+permissions: [pdf-extract]
 runtime: python>=3.8
 protocol: handler
 timeoutMs: 45000

@@ -3,6 +3,7 @@ version: 1.0.0
 description: Fetch a web page from a host that the user has granted, and return its title and readable text. The page's scripts are not run.
 tags: [web, html, scrape, network]
 license: MIT
+permissions: [scrape-webpage]
 runtime: python>=3.9
 protocol: handler
 timeoutMs: 30000

@@ -3,6 +3,7 @@ version: 1.0.0
 description: Compare how two web pages look in headless Chromium. Returns an SSIM score, the regions that changed and an image of the difference. The user must have granted the pages' hosts.
 tags: [web, browser, screenshot, visual-regression, network]
 license: MIT
+permissions: [screenshot-diff]
 runtime: python>=3.9
 protocol: handler
 timeoutMs: 48000

@@ -133,7 +133,9 @@ impl Catalogue {
 
     fn add_bundled(&mut self, previous: Option<&Self>, indexed: &[Listing]) {
         for (name, files) in bundled::SKILLS {
-            if !self.claimed.contains(*name) {
+            // One of the user's that cannot be read must not be answered by ours, on other terms.
+            let is_broken = self.broken.iter().any(|path| path.file_stem().is_some_and(|stem| stem == *name));
+            if !self.claimed.contains(*name) && !is_broken {
                 let before = previous.and_then(|previous| previous.versions(name).first());
                 self.entries.extend(before.filter(|entry| entry.record().is_none()).cloned().or_else(|| {
                     let known = indexed.iter().find(|listing| listing.name == *name).cloned();

@@ -6,6 +6,7 @@ mod approval;
 mod audit;
 mod authoring;
 mod bound_secrets;
+mod bundled;
 mod callers;
 mod cgroups;
 mod combinations;

@@ -1,3 +1,4 @@
+use super::TEXT;
 use crate::support::*;
 
 #[test]
@@ -51,4 +52,16 @@ fn what_lies_outside_is_proposed_untried_and_a_credential_never() {
         ],
     );
     assert!(!printed.contains("private") && !printed.contains(".env\""), "{printed}");
+}
+
+#[test]
+fn what_is_left_to_the_user_is_not_proposed() {
+    let world = World::new();
+    world
+        .python(&format!("sandbox: {{allowedNetwork: true, optionalSecrets: [KEY]}}\n{TEXT}"), "reply(0)")
+        .case("input: {text: a}");
+    let learn = ["test", "../skill", "--learn", "--yes", "--allow-net=localhost:9", "--allow-secret=KEY"];
+    finish(world.command(&learn).env("KEY", "real-key")).says(0, &[]);
+    let manifest = world.read("skill/skill.yaml");
+    assert!(manifest.contains("allowedNetwork: true") && !manifest.contains("localhost"), "{manifest}");
 }

@@ -1,0 +1,53 @@
+//! What the bundled skills may not be used for. tests/skills has what each of them does.
+
+use crate::support::*;
+
+fn writing(path: &str) -> Value {
+    json!({ "path": path, "content": "changed", "mode": "overwrite" })
+}
+
+#[test]
+fn a_caller_needs_each_ones_scope() {
+    let world = World::new();
+    let server = world.serve(&[]);
+    let status = |arguments: &[&str]| server.client(&world.token(arguments)).invoke("file-write", &writing("a")).status;
+    assert_eq!([status(&["plain"]), status(&["writer", "--scope", "file-write"])], [404, 200]);
+    let listed = server.client(&world.token(&["other"])).get("/v1/skills").json(200);
+    assert_eq!(Vec::from_iter(listed["skills"].as_array().unwrap().iter().map(|it| &it["name"])), ["git-diff-stats"]);
+}
+
+#[test]
+fn writing_into_another_skill_takes_approval() {
+    let world = World::new();
+    world.write("work/tools/report/skill.yaml", "name: report");
+    world.write("work/tools/report/main.py", "kept");
+    let write = |path, flags: &[&str]| {
+        world.cli(&[&["run", "file-write", "--input", &writing(path).to_string()], flags].concat())
+    };
+    write("tools/notes.txt", &[]).clean();
+    assert_has(write("tools/report/main.py", &[]).message(3, "PERMISSION_DENIED"), "needs approval to write");
+    write("main.py", &["--workspace", "tools/report"]).error(3, "PERMISSION_DENIED");
+    assert_eq!(world.read("work/tools/report/main.py"), "kept");
+    write("tools/report/main.py", &["--yes"]).clean();
+    assert_eq!(world.read("work/tools/report/main.py"), "changed");
+}
+
+#[test]
+fn none_stands_in_for_a_broken_skill_of_its_name() {
+    let world = World::new();
+    world.write("skills/file-write/skill.yaml", "name: [");
+    let server = world.serve(&["../skills"]);
+    server.owner().invoke("file-write", &writing("a")).json(404);
+    server.owner().get("/v1/skills/file-read").json(200);
+}
+
+#[test]
+fn one_with_side_effects_is_no_fallback() {
+    let world = World::new();
+    world.write("work/notes", "kept");
+    world.python("fallback: file-write", "sys.exit(1)");
+    let ran = world.run(&["--input", &writing("notes").to_string()]);
+    ran.error(2, "EXECUTION_FAILED");
+    assert_has(&ran.stderr, "cannot be a fallback");
+    assert_eq!(world.read("work/notes"), "kept");
+}
