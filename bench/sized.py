@@ -58,7 +58,7 @@ def rows(stage: Stage, effort: Effort, timings: Callable[[Sized, int], Timings])
         sized = Sized(replace(stage, folder=stage.folder / str(size)), size)
         for what, elapsed in timings(sized, max(1, effort.rounds // 100)):
             times.setdefault(what, []).append(elapsed)
-    for what in small:
-        first, second = statistics.median(small[what]), statistics.median(large[what])
+    for what, samples in small.items():
+        first, second = statistics.median(samples), statistics.median(large[what])
         figures = (f"{second:.2f} ms", f"{first:.2f} ms", f"{second / first:.1f}x the time", f"at most {MOST_GROWTH}x")
         yield Row(f"{what}, large", "Small", *figures, second <= MOST_GROWTH * first)
