@@ -57,7 +57,8 @@ def timed_search(stage: Stage) -> Timed:
     """Every skill but `echo` has the word `other`, and all have `runs`, so all are scored."""
 
     def search(number: int) -> float:
-        name, started = f"other-{number % 999}", time.perf_counter()
+        # Three digits, which no other skill's name has.
+        name, started = f"other-{100 + number % 899}", time.perf_counter()
         found = stage.run([stage.skillcell, "search", "--json", "runs", name])
         elapsed = (time.perf_counter() - started) * 1000
         check(json.loads(found)[0]["name"], name)

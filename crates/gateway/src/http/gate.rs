@@ -66,7 +66,9 @@ pub(super) async fn resource_metadata(
 ) -> Result<Response, Failure> {
     let issuer = server.authenticator.issuer().ok_or_else(|| not_found("this gateway has no identity provider"))?;
     let catalogue = server.gateway.catalogue();
-    let scopes: BTreeSet<_> = catalogue.listings().iter().flat_map(|listing| &listing.permissions).collect();
+    let scopes = catalogue.listings().iter().flat_map(|listing| &listing.permissions);
+    // A client asks for all of these, and a provider refuses a scope that nobody set up there.
+    let scopes: BTreeSet<_> = scopes.filter(|scope| !skillcell_harness::Bundled::has(scope)).collect();
     let mut metadata = json!({
         "resource": server.origin(headers.get(HOST)) + uri.path().trim_start_matches(METADATA),
         "resource_name": "skillcell",

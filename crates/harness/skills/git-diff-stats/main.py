@@ -59,7 +59,7 @@ def main() -> None:
     request = json.load(sys.stdin)
     repository = request["repository"]
     commit = resolve(repository, request["commit"])
-    options = ["--numstat", "-z", "--format=", "--diff-merges=first-parent", "--root", "--no-show-signature"]
+    options = ["--numstat", "-z", "--format=", "-m", "--first-parent", "--root", "--no-show-signature"]
     files = list(changed_files(git(repository, "show", *options, commit, "--") or b""))
     result = {
         "commit": commit,
