@@ -111,8 +111,7 @@ impl GrantStore {
         let all = change()?;
         let text = |granted: &Granted| {
             let stored = Stored { format: FORMAT_VERSION, granted: granted.clone() };
-            let holds_any = !granted.approved.is_empty() || !granted.added.is_empty();
-            holds_any.then(|| serde_json::to_vec_pretty(&stored).expect("a grant is JSON"))
+            granted.holds_any().then(|| serde_json::to_vec_pretty(&stored).expect("a grant is JSON"))
         };
         let files = Vec::from_iter(all.iter().map(|granted| (self.file(&granted.source), text(granted))));
         replace_all(&self.folder, &files).map_err(failed).map(|()| all)
