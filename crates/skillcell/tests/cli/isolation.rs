@@ -65,13 +65,15 @@ fn no_descriptor_session_or_privilege_is_inherited() {
     world.python(
         "",
         "status = dict(line.split(':\\t') for line in read('/proc/self/status').splitlines() if ':\\t' in line)
-reply({'open': [fd for fd in range(64) if attempt(os.fstat, fd) != 'EBADF'], 'own_session': os.getsid(0) != input['session'], 'terminal': attempt(read, '/dev/tty'),
+reply({'open': [fd for fd in range(64) if attempt(os.fstat, fd) != 'EBADF'], 'own_session': os.getsid(0) not in (0, input['session']), 'terminal': attempt(read, '/dev/tty'),
   'capabilities': list({int(status[name], 16) for name in status if name.startswith('Cap') and name not in input['except']}),
   'flags': [status['NoNewPrivs'], status['Seccomp'], int(status['SigBlk'], 16)], 'uid': os.getuid()})",
     );
     // Only a user namespace lets an ordinary user empty the bounding set.
     let except = if has_namespaces() { "" } else { "CapBnd" };
-    let input = json!({ "session": rustix::process::getsid(None).unwrap().as_raw_pid(), "except": except });
+    // It is 0 where the leader is the kernel or outside the PID namespace, and rustix's `getsid` panics at that.
+    let session: u32 = world.sh("cut -d' ' -f6 /proc/self/stat").trim().parse().unwrap();
+    let input = json!({ "session": session, "except": except });
     let script = "exec \"$0\" run ../skill --input \"$1\" 3</etc/passwd 9</";
     let ran = finish(world.host_command("sh").args(["-c", script]).arg(program()).arg(input.to_string()));
     let uid: u32 = world.sh("id -u").trim().parse().unwrap();
