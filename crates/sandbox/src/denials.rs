@@ -100,6 +100,8 @@ impl Denials {
             Use::Create if !in_cell && is_in_cell(path.parent()?) => !allowed,
             Use::Create if !in_cell => folder.kind.is_some(),
             Use::Run if !in_cell && !on_host => return Some(Denial::NotFound(path.file_name()?.to_owned())),
+            // Only the cell knows where its own link leads, and a virtual environment's leads to an allowed program.
+            Use::Run if is_private && lookup(&named, ResolveFlags::NO_SYMLINKS).is_err() => false,
             _ if in_cell => !allowed,
             _ => on_host,
         };
