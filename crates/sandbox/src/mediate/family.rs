@@ -92,7 +92,7 @@ impl Family {
         umask.and_then(|umask| u32::from_str_radix(umask.trim(), 8).ok()).ok_or(Errno::SRCH)
     }
 
-    fn status(&self, thread: impl std::fmt::Display) -> Result<String> {
+    pub fn status(&self, thread: impl std::fmt::Display) -> Result<String> {
         self.proc().read(&format!("proc/{thread}/status")).ok_or(Errno::SRCH)
     }
 

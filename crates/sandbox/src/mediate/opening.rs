@@ -12,8 +12,10 @@ use rustix::io::{Errno, Result};
 use rustix::pipe::PipeFlags;
 
 use super::caller::{Answer, Caller, Target, if_spare, name_of};
+use super::family::Family;
 use super::paths::{Files, Found, Origin, Place, find_below};
 use super::redirect::run_instead;
+use super::shield::is_doomed;
 use crate::denials::Denials;
 use crate::error::checked;
 use crate::observe::{Use, purpose_of_open};
@@ -132,8 +134,9 @@ impl Files {
             _ if reads && !place.access.read => return Err(Errno::ACCESS),
             FileType::Fifo if place.origin != Origin::Nameless && !kept.contains(OFlags::NONBLOCK) => {
                 let pipe = place.found.ok_or(Errno::NOENT)?.handle;
+                let family = self.family.clone();
                 return caller.later(&self.devices.waiting, move |caller| {
-                    Ok(Answer::File { file: await_other_end(caller, &pipe, kept)?, closes_on_exec })
+                    Ok(Answer::File { file: await_other_end(caller, &family, &pipe, kept)?, closes_on_exec })
                 });
             }
             _ => {}
@@ -161,7 +164,7 @@ impl Files {
         let is_found = target.path.is_empty()
             || target.path == place.path.as_os_str().as_bytes()
             || rustix::fs::statat(CWD, as_the_kernel_finds(caller, target), how).is_ok_and(is_same);
-        if is_found { Ok(Answer::Resume) } else { run_instead(caller, &place.path) }
+        if is_found { Ok(Answer::Resume) } else { run_instead(caller, &self.family, &place.path) }
     }
 
     pub fn judge(&self, caller: &Caller<'_>, purpose: Use, path: &Path, denials: &mut Denials) {
@@ -217,8 +220,11 @@ impl Devices {
 }
 
 /// Opens a named pipe as a blocking `open` does. That itself could not be ended when the caller is killed.
-fn await_other_end(caller: &Caller<'_>, pipe: &OwnedFd, how: OFlags) -> Result<OwnedFd> {
-    let pause = || caller.check_waiting().map(|()| std::thread::sleep(PIPE_CHECK));
+fn await_other_end(caller: &Caller<'_>, family: &Family, pipe: &OwnedFd, how: OFlags) -> Result<OwnedFd> {
+    let pause = || match caller.check_waiting() {
+        Ok(()) if is_doomed(family, caller.thread) => Err(Errno::INTR),
+        waiting => waiting.map(|()| std::thread::sleep(PIPE_CHECK)),
+    };
     let end = loop {
         match reopen(pipe, how | OFlags::NONBLOCK) {
             Err(Errno::NXIO) => pause()?,

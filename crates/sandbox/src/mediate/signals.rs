@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags};
 
 use super::caller::{Answer, Caller, DONE};
 use super::family::Family;
+use super::shield;
 use crate::error::checked;
 use crate::usage::field;
 
@@ -15,10 +17,13 @@ use crate::usage::field;
 const MAX_ROUNDS: usize = 16;
 
 /// As `kill` does.
-pub(super) fn send(caller: &Caller<'_>, family: &Family, target: i32, signal: i32) -> Result<Answer> {
+pub(super) fn send(caller: &Caller<'_>, family: &Arc<Family>, target: i32, signal: i32) -> Result<Answer> {
     let is_own = |pid: u32| family.share_process(caller.thread, pid);
     let group = match target {
-        1.. if is_own(target as u32) => return Ok(Answer::Resume),
+        1.. if is_own(target as u32) => {
+            shield::before_signal(family, caller.thread, signal);
+            return Ok(Answer::Resume);
+        }
         1.. => return deliver(family, target as u32, signal).map(|()| DONE),
         0 => Some(family.kin(caller.thread).ok_or(Errno::SRCH)?.group),
         -1 => None,
@@ -41,7 +46,7 @@ pub(super) fn send(caller: &Caller<'_>, family: &Family, target: i32, signal: i3
 }
 
 /// A socket can give a program a descriptor for the supervisor's process.
-pub(super) fn send_by_descriptor(caller: &Caller<'_>, family: &Family, fd: i32, signal: i32) -> Result<Answer> {
+pub(super) fn send_by_descriptor(caller: &Caller<'_>, family: &Arc<Family>, fd: i32, signal: i32) -> Result<Answer> {
     let facts = family.proc().read(&format!("proc/{}/fdinfo/{fd}", caller.thread)).ok_or(Errno::BADF)?;
     deliver(family, field(&facts, "Pid:").ok_or(Errno::SRCH)? as u32, signal).map(|()| DONE)
 }
@@ -49,7 +54,7 @@ pub(super) fn send_by_descriptor(caller: &Caller<'_>, family: &Family, fd: i32, 
 /// As `tgkill` does if there is a `thread`, and as `sigqueue` does if there is the address of a `siginfo`.
 pub(super) fn send_exactly(
     caller: &Caller<'_>,
-    family: &Family,
+    family: &Arc<Family>,
     (process, thread): (u32, Option<u32>),
     signal: i32,
     details: Option<u64>,
@@ -75,16 +80,17 @@ pub(super) fn only_own(caller: &Caller<'_>, family: &Family, pid: u32) -> Result
     }
 }
 
-fn deliver(family: &Family, pid: u32, signal: i32) -> Result<()> {
+fn deliver(family: &Arc<Family>, pid: u32, signal: i32) -> Result<()> {
     deliver_with(family, pid, PidfdFlags::empty(), signal, None)
 }
 
 /// By a descriptor that is taken before the check, so that the number cannot pass to another process in between.
 /// Before Linux 6.9 there is none for a thread, and the first thread stands for its process.
-fn deliver_with(family: &Family, pid: u32, scope: PidfdFlags, signal: i32, details: Option<&[u8]>) -> Result<()> {
+fn deliver_with(family: &Arc<Family>, pid: u32, scope: PidfdFlags, signal: i32, details: Option<&[u8]>) -> Result<()> {
     let open = |scope| rustix::process::pidfd_open(Pid::from_raw((pid as i32).max(0))?, scope).ok();
     let process = open(scope).or_else(|| open(PidfdFlags::empty())).ok_or(Errno::SRCH)?;
     family.require(pid)?;
+    shield::before_signal(family, pid, signal);
     let details = details.map_or(std::ptr::null(), <[u8]>::as_ptr);
     // SAFETY: the call reads one `siginfo` unless that is null.
     checked(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, details, 0) }).map(drop)

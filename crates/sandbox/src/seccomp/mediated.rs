@@ -47,6 +47,24 @@ const AIMED: &[c_long] = &[
     SYS_sched_setscheduler, SYS_sched_setattr,
 ];
 
+/// On aarch64 the kernel has chosen between restarting a call and failing it before a tracer has a say.
+pub(crate) const CAN_RESTART: bool = cfg!(target_arch = "x86_64");
+const TIMERS: &[c_long] = if CAN_RESTART { &[SYS_alarm, SYS_setitimer, SYS_timer_create] } else { &[] };
+
+/// Whether the call waits for nothing but the supervisor, so that on an ordinary host no signal would interrupt it.
+pub(crate) fn never_waits(number: c_long) -> bool {
+    const OTHERS: &[c_long] = &[
+        SYS_exit_group,
+        SYS_rt_sigaction,
+        SYS_prlimit64,
+        SYS_getpriority,
+        SYS_setpriority,
+        SYS_ioprio_get,
+        SYS_ioprio_set,
+    ];
+    [MEDIATED, OLDER[0], AIMED, TIMERS, OTHERS].iter().any(|numbers| numbers.contains(&number)) && number != SYS_connect
+}
+
 const IGNORED: Rule = Fail(0);
 
 const fn when(argument: u32, values: &'static [u32], then: &'static Rule, otherwise: &'static Rule) -> Rule {
@@ -96,6 +114,7 @@ const IOPRIO_WHO_PROCESS: u32 = 1;
 
 const CONDITIONS: &[(&[c_long], Rule)] = &[
     (AIMED, OBSERVED_IF_AIMED),
+    (TIMERS, Observe),
     (&[SYS_prlimit64], when(1, &[FOLDER_LIMIT], &Observe, &OBSERVED_IF_AIMED)),
     (&[SYS_setrlimit], when(0, &[FOLDER_LIMIT], &IGNORED, &Allow)),
     (&[SYS_getpriority, SYS_setpriority], when(0, &[PRIO_PROCESS], &OWN_OR_OBSERVED, &Fail(EPERM))),

@@ -14,7 +14,7 @@ use libc::{
 use crate::Isolation;
 use crate::error::checked;
 use machine::AUDIT_ARCH;
-pub(crate) use mediated::FOLDER_LIMIT;
+pub(crate) use mediated::{CAN_RESTART, FOLDER_LIMIT, never_waits};
 pub(crate) use table::LITTERING;
 
 const NUMBER_OFFSET: u32 = 0;

@@ -221,6 +221,7 @@ impl Supervisor {
 
     fn passes_on_signal(&self, turn: &mut Turn<'_, '_>) -> bool {
         let signal = crate::cancel::last_signal().filter(|_| self.streams.are_taken && self.handles.is_some());
+        self.mediator.iter().zip(signal).for_each(|(mediator, signal)| mediator.expect_signal(signal.as_raw()));
         turn.is_signalled = signal.is_some_and(|signal| self.init.signal_children(signal));
         (turn.call.cancel, turn.deadline) = (None, turn.deadline.min(Instant::now() + TIME_TO_END));
         turn.is_signalled

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[track_caller]
-fn gives(world: &World, flags: &[&str], expected: Value) {
+pub(super) fn gives(world: &World, flags: &[&str], expected: Value) {
     for level in ["namespaces", "landlock"] {
         assert_eq!(world.run(&[flags, &["--isolation", level]].concat()).clean(), expected, "{level}");
     }
@@ -34,9 +34,7 @@ fn a_virtual_environment_works_in_scratch_space() {
         "import venv\nvenv.create('/var/tmp/env', symlinks=True)
 reply(subprocess.check_output(['/var/tmp/env/bin/python', '-c', 'import sys; print(sys.prefix, end=\"\")'], text=True))",
     );
-    for level in ["namespaces", "landlock"] {
-        assert_eq!(world.run(&["--isolation", level]).result(), "/var/tmp/env", "{level}");
-    }
+    gives(&world, &[], json!("/var/tmp/env"));
 }
 
 #[test]
@@ -162,21 +160,6 @@ reply([ways('present'), ways('absent'), start(-100, '/proc/self/fd/%d' % os.open
         let result = world.run(&["--allow-read", ".", "--isolation", level]).result();
         assert_eq!(result, json!([[0, 0, 0], [0, 0, 0], 0]), "{level}");
     }
-}
-
-#[test]
-fn a_restarting_handler_disturbs_no_call_and_another_still_ends_a_read() {
-    let world = World::new();
-    world.python(
-        "",
-        "import signal
-signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False); signal.setitimer(0, 0.002, 0.002)
-outcomes = {(attempt(os.mkdir, '/var/tmp/d'), os.path.exists('/var/tmp/d'), attempt(os.rmdir, '/var/tmp/d')) for _ in range(300)}
-import ctypes; libc = ctypes.CDLL(None, use_errno=True); signal.siginterrupt(signal.SIGALRM, True)
-libc.read(os.pipe()[0], ctypes.create_string_buffer(1), 1); signal.setitimer(0, 0)
-reply([list(outcomes), errno.errorcode[ctypes.get_errno()]])",
-    );
-    gives(&world, &["--timeout", "2m"], json!([[[null, true, null]], "EINTR"]));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The two levels of isolation. These tests choose for themselves, and need a host that has both.
 
 mod closed;
+mod handlers;
 mod imitated;
 mod parity;
 
