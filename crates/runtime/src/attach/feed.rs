@@ -5,7 +5,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionread};
 use skillcell_sandbox::Cancel;
-use skillcell_sandbox::os::{peek_pipe, resize_pipe};
+use skillcell_sandbox::os::{is_in_background, peek_pipe, resize_pipe};
 
 use super::{CHUNK_BYTES, wait_for};
 
@@ -13,10 +13,12 @@ use super::{CHUNK_BYTES, wait_for};
 const ONE_PAGE: usize = 4096;
 
 pub(super) fn feed(source: BorrowedFd<'_>, pipe: OwnedFd, ended: &Cancel) {
-    // Reading the terminal would stop a job in the background.
-    let is_in_background = rustix::termios::tcgetpgrp(source).is_ok_and(|it| it != rustix::process::getpgrp());
     let mut buffer = vec![0; CHUNK_BYTES];
-    if is_in_background || !wait_for(source, PollFlags::IN, ended) || !lend_start(source, &pipe, &mut buffer, ended) {
+    // Reading the terminal would stop a job in the background.
+    if is_in_background(source)
+        || !wait_for(source, PollFlags::IN, ended)
+        || !lend_start(source, &pipe, &mut buffer, ended)
+    {
         return;
     }
     while !ended.is_set() && wait_for(source, PollFlags::IN, ended) {

@@ -48,6 +48,11 @@ pub fn drop_when_stalled(socket: impl AsFd, time: Duration) -> io::Result<()> {
     Ok(rustix::net::sockopt::set_tcp_user_timeout(socket, time.as_millis().min(i32::MAX as u128) as u32)?)
 }
 
+pub fn is_in_background(terminal: impl AsFd) -> bool {
+    // SAFETY: it takes nothing. rustix's panics at 0, the number of a group whose leader is outside the PID namespace.
+    rustix::termios::tcgetpgrp(terminal).is_ok_and(|group| group.as_raw_pid() != unsafe { libc::getpgrp() })
+}
+
 /// It may come to hold more, and stays as it is while it holds more than that.
 pub fn resize_pipe(pipe: impl AsFd, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
