@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result, has_own_manifest, text};
+use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result, defines_skill, text};
 
 use crate::pattern::Pattern;
 use crate::{Grants, MAX_MOUNTS, Need, Permit, Scope, Surroundings};
@@ -215,7 +215,7 @@ impl<'a> Proposal<'a> {
         // So does changing another skill, whose code runs with its own grants.
         let changes_skill = |root: &Path| {
             let is_searched = |folder: &&Path| folder.starts_with(root) && (*folder != root || workspace == Some(root));
-            let is_others = |folder: &Path| Some(folder) != self.contract.files.root() && has_own_manifest(folder);
+            let is_others = |place: &Path| Some(place) != self.contract.files.root() && defines_skill(place);
             path.access == PathAccess::Write && pattern.base.path.ancestors().take_while(is_searched).any(is_others)
         };
         if roots.iter().all(|root| pattern.is_guarded_below(root, surroundings) || changes_skill(root)) {

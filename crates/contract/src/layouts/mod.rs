@@ -62,6 +62,21 @@ pub fn is_listed_manifest(file: &Path) -> bool {
         && ![schema_json::CATALOGUE, "skills.yaml"].iter().any(|name| file.ends_with(name))
 }
 
+/// Whether writing at or below `place` could change what a skill runs. It compiles no schema, since anyone may have
+/// put the files there.
+pub fn defines_skill(place: &Path) -> bool {
+    // These two need not exist yet: a new one would come before the skill's own files.
+    let lists_skills = |folder: &Path| folder.ends_with("skills") || folder.join("skills").is_dir();
+    let is_executors = place.ends_with(snake_case::EXECUTORS) && place.parent().is_some_and(lists_skills);
+    let is_other_layout = || place.is_dir() && find(place).is_ok_and(|layout| skill_md::is_runnable(&layout));
+    is_executors
+        || place.ends_with(schema_json::CATALOGUE)
+        || place.is_file() && is_listed_manifest(place)
+        || has_own_manifest(place)
+        || skill_md_in(place).is_some()
+        || is_other_layout()
+}
+
 /// Whether naming `folder` leads to `manifest`.
 pub(crate) fn is_found_from(folder: &Path, manifest: &Path) -> bool {
     let is_usual = OWN_MANIFESTS.iter().chain(&OTHER_MANIFESTS).any(|name| manifest.ends_with(name));

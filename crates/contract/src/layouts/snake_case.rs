@@ -6,7 +6,7 @@ use super::Layout;
 use crate::source::Source;
 use crate::{Result, SkillFiles};
 
-const EXECUTORS: &str = "executors";
+pub(super) const EXECUTORS: &str = "executors";
 
 pub(super) fn read(mut source: Source, manifest: &Path) -> Result<Layout> {
     source.rename("/input_schema", "/inputSchema")?;

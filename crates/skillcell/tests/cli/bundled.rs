@@ -33,6 +33,30 @@ fn writing_into_another_skill_takes_approval() {
 }
 
 #[test]
+fn so_does_writing_into_one_of_another_layout() {
+    let world = World::new();
+    let schema = r#"{"type": "object"}"#;
+    for (file, text) in [
+        ("notes/SKILL.md", "---\nname: notes\ndescription: Keep notes.\n---\nhi\n".to_owned()),
+        ("plain/manifest.json", format!(r#"{{"inputSchema": {schema}}}"#)),
+        ("plain/index.js", String::new()),
+        ("skills/snake.yaml", format!("input_schema: {schema}")),
+        ("executors/snake.js", String::new()),
+        ("workflow.yaml", "name: flow\nsteps: [{name: a, skill: snake}]".into()),
+        ("extension/manifest.json", r#"{"manifest_version": 3}"#.into()),
+    ] {
+        world.write(&format!("work/{file}"), text);
+    }
+    let write = |path| world.cli(&["run", "file-write", "--input", &writing(path).to_string()]);
+    let new = ["notes/scripts/new.py", "skills/executors/snake.js", "skills-catalog.yaml"];
+    for path in new.into_iter().chain(["plain/index.js", "skills/snake.yaml", "executors/snake.js", "workflow.yaml"]) {
+        assert_has(write(path).message(3, "PERMISSION_DENIED"), "needs approval to write");
+    }
+    write("extension/index.js").clean();
+    write("skills/README.md").clean();
+}
+
+#[test]
 fn none_stands_in_for_a_broken_skill_of_its_name() {
     let world = World::new();
     world.write("skills/file-write/skill.yaml", "name: [");
