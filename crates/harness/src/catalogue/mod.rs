@@ -54,31 +54,24 @@ pub struct Catalogue {
     profiles: std::sync::OnceLock<Vec<ranking::Profile>>,
 }
 
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+fn with_real_folders(served: &Served) -> Served {
+    Served { folders: served.folders.iter().map(|folder| real(folder)).collect(), ..served.clone() }
+}
+
 impl Catalogue {
     /// A skill that `previous` had, and that is now broken, stays as it was.
     pub fn load(harness: &Harness, served: &Served, previous: Option<&Self>) -> Self {
-        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        let folders: Vec<PathBuf> = served.folders.iter().map(real).collect();
-        let mut catalogue = Self { home: real(&harness.home), ..Self::default() };
-        let index = Index::new(&harness.home, &Served { folders: folders.clone(), ..served.clone() });
+        let served = with_real_folders(served);
+        let index = Index::new(&harness.home, &served);
         let (bundled, records) =
             previous.map_or_else(|| index.read(), |previous| (Some(Vec::new()), previous.records().cloned().collect()));
         let known: Known<'_> = records.iter().map(|record| (record.path.as_path(), record)).collect();
-        let places: Vec<Place> = folders.iter().flat_map(|root| search(root, &catalogue.home, &known)).collect();
-
-        let before = previous.iter().flat_map(|previous| &previous.entries);
-        let before: Before<'_> = before.filter_map(|entry| Some((&*entry.record()?.path, entry))).collect();
-        catalogue.take_in(places, &before);
-        catalogue.add_installed(harness, served, &known, &before);
-        if !served.is_locked && !served.omits_bundled {
-            catalogue.add_bundled(previous, bundled.as_deref().unwrap_or_default());
-        }
-        catalogue.entries.sort_by(|a, b| a.listing().name.cmp(&b.listing().name).then(b.rank().cmp(&a.rank())));
-        let versions = catalogue.entries.chunk_by(|a, b| a.listing().name == b.listing().name);
-        let offered = versions.map(|versions| &versions[0]).filter(|entry| !entry.is_rolled_back());
-        catalogue.listings = offered.map(|entry| entry.listing().clone()).collect();
-        catalogue.check_fallbacks();
-        catalogue.add_shortcuts(served, previous);
+        let mut catalogue = Self::default();
+        catalogue.fill(harness, &served, previous, &known, bundled.as_deref().unwrap_or_default());
 
         let is_known = |record: &Arc<Record>| known.get(&*record.path).is_some_and(|old| Arc::ptr_eq(old, record));
         if bundled.is_none() || catalogue.records().count() != records.len() || !catalogue.records().all(is_known) {
@@ -86,6 +79,38 @@ impl Catalogue {
             index.write(&bundled.collect::<Vec<_>>(), catalogue.records().map(Arc::as_ref));
         }
         catalogue
+    }
+
+    /// Passes over the installed and bundled skills that have these names.
+    fn load_except(harness: &Harness, served: &Served, names: HashSet<String>) -> Self {
+        let mut catalogue = Self { claimed: names, ..Self::default() };
+        catalogue.fill(harness, &with_real_folders(served), None, &Known::new(), &[]);
+        catalogue
+    }
+
+    fn fill(
+        &mut self,
+        harness: &Harness,
+        served: &Served,
+        previous: Option<&Self>,
+        known: &Known<'_>,
+        bundled: &[Listing],
+    ) {
+        self.home = real(&harness.home);
+        let places: Vec<Place> = served.folders.iter().flat_map(|root| search(root, &self.home, known)).collect();
+        let before = previous.iter().flat_map(|previous| &previous.entries);
+        let before: Before<'_> = before.filter_map(|entry| Some((&*entry.record()?.path, entry))).collect();
+        self.take_in(places, &before);
+        self.add_installed(harness, served, known, &before);
+        if !served.is_locked && !served.omits_bundled {
+            self.add_bundled(previous, bundled);
+        }
+        self.entries.sort_by(|a, b| a.listing().name.cmp(&b.listing().name).then(b.rank().cmp(&a.rank())));
+        let versions = self.entries.chunk_by(|a, b| a.listing().name == b.listing().name);
+        let offered = versions.map(|versions| &versions[0]).filter(|entry| !entry.is_rolled_back());
+        self.listings = offered.map(|entry| entry.listing().clone()).collect();
+        self.check_fallbacks();
+        self.add_shortcuts(served, previous);
     }
 
     fn records(&self) -> impl Iterator<Item = &Arc<Record>> {

@@ -48,9 +48,9 @@ fn rank(profiles: &[&Profile], query: &str, limit: usize) -> Vec<Found> {
     let wanted = profile::of_query(&terms);
     // A scorer of just the query's terms gives the same scores as one of all, and takes no time to fill.
     let mut scorer = Scorer::<usize, u64>::new();
+    let usual_lengths = Profile::usual_lengths(profiles);
     for (number, profile) in profiles.iter().enumerate() {
-        let shared = profile.weights.iter().filter(|(term, _)| wanted.binary_search(term).is_ok());
-        scorer.upsert(&number, Embedding(shared.map(|&(index, value)| TokenEmbedding { index, value }).collect()));
+        scorer.upsert(&number, profile.weights(&wanted, usual_lengths));
     }
     let query_terms = Embedding(wanted.iter().map(|&index| TokenEmbedding { index, value: 1.0 }).collect());
     // What a word scores in a skill that is alone in having it, once.

@@ -1,8 +1,8 @@
-//! What the ranker keeps of a skill: a BM25 weight for each of its terms.
+//! What the ranker keeps of a skill: how often it uses each term.
 
 use std::collections::BTreeMap;
 
-use bm25::{Embedder, EmbedderBuilder, TokenEmbedder, Tokenizer};
+use bm25::{Embedding, TokenEmbedder, TokenEmbedding};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skillcell_contract::text::shorten;
@@ -17,49 +17,65 @@ pub(super) const PART_WEIGHT: f32 = 0.25;
 const DETAIL_WEIGHT: f32 = 0.5;
 const WEIGHTS: [f32; 4] = [1.0, PART_WEIGHT, DETAIL_WEIGHT, DETAIL_WEIGHT * PART_WEIGHT];
 const MAX_DETAIL_TERMS: usize = 1000;
+/// BM25's usual `k1` and `b`.
+const SATURATION: f32 = 1.2;
+const LENGTH_EFFECT: f32 = 0.75;
 
+/// Nothing in it depends on the other skills, so one can be replaced alone.
 #[derive(Deserialize, Serialize)]
 pub(in crate::catalogue) struct Profile {
     pub name: String,
     pub version: String,
     pub description: String,
     pub is_deprecated: bool,
-    pub weights: Vec<(u64, f32)>,
-}
-
-/// The library takes text, so terms are handed over with spaces between them.
-#[derive(Default)]
-struct AtSpaces;
-
-impl Tokenizer for AtSpaces {
-    fn tokenize(&self, text: &str) -> Vec<String> {
-        text.split_terminator(' ').map(str::to_owned).collect()
-    }
+    /// How many terms each section has.
+    lengths: [u32; 4],
+    /// How often each term is in each section.
+    counts: Vec<(u64, [u16; 4])>,
 }
 
 impl Profile {
     pub fn of_all(listings: &[Listing]) -> Vec<Self> {
-        let skills: Vec<_> = listings.iter().zip(on_all_cores(listings, sections)).collect();
-        // Each section has its own usual length, so that many examples do not thin out a description.
-        let embedders: [Embedder<u64, AtSpaces>; 4] = std::array::from_fn(|section| {
-            let lengths = skills.iter().map(|(_, sections)| sections[section].len()).filter(|length| *length > 0);
-            EmbedderBuilder::with_avgdl(lengths.clone().sum::<usize>() as f32 / lengths.count().max(1) as f32).build()
-        });
-        on_all_cores(&skills, |(listing, sections)| {
-            let mut weights = BTreeMap::new();
-            for ((embedder, terms), weight) in embedders.iter().zip(sections).zip(WEIGHTS) {
-                let distinct: BTreeMap<_, _> =
-                    embedder.embed(&terms.join(" ")).iter().map(|term| (term.index, term.value)).collect();
-                distinct.into_iter().for_each(|(term, value)| *weights.entry(term).or_default() += weight * value);
+        on_all_cores(listings, Self::of)
+    }
+
+    fn of(listing: &Listing) -> Self {
+        let (sections, mut counts) = (sections(listing), BTreeMap::<u64, [u16; 4]>::new());
+        for (section, terms) in sections.iter().enumerate() {
+            for term in terms {
+                let count = &mut counts.entry(u64::embed(term)).or_default()[section];
+                *count = count.saturating_add(1);
             }
-            Self {
-                name: listing.name.clone(),
-                version: listing.version.to_string(),
-                description: shorten(listing.description.trim(), 1024).into(),
-                is_deprecated: listing.deprecated.is_some(),
-                weights: weights.into_iter().collect(),
-            }
+        }
+        Self {
+            name: listing.name.clone(),
+            version: listing.version.to_string(),
+            description: shorten(listing.description.trim(), 1024).into(),
+            is_deprecated: listing.deprecated.is_some(),
+            lengths: sections.map(|terms| terms.len() as u32),
+            counts: counts.into_iter().collect(),
+        }
+    }
+
+    /// Each section has its own, so that many examples do not thin out a description.
+    pub fn usual_lengths(all: &[&Self]) -> [f32; 4] {
+        std::array::from_fn(|section| {
+            let lengths = all.iter().map(|it| u64::from(it.lengths[section])).filter(|length| *length > 0);
+            lengths.clone().sum::<u64>().max(1) as f32 / lengths.count().max(1) as f32
         })
+    }
+
+    /// Of those of its terms that are `wanted`, which is sorted.
+    pub fn weights(&self, wanted: &[u64], usual_lengths: [f32; 4]) -> Embedding<u64> {
+        let in_section = |(section, count): (usize, f32)| {
+            let length = 1.0 - LENGTH_EFFECT + LENGTH_EFFECT * self.lengths[section] as f32 / usual_lengths[section];
+            WEIGHTS[section] * count * (SATURATION + 1.0) / (count + SATURATION * length)
+        };
+        let weigh = |&(index, counts): &(u64, [u16; 4])| TokenEmbedding {
+            index,
+            value: counts.map(f32::from).into_iter().enumerate().map(in_section).sum(),
+        };
+        Embedding(self.counts.iter().filter(|(term, _)| wanted.binary_search(term).is_ok()).map(weigh).collect())
     }
 }
 
