@@ -23,7 +23,7 @@ pub fn describe(fields: &[Field]) -> String {
         let kind = match if is_list { field.item_types } else { field.types } {
             _ if field.path.is_some() => "path".to_owned(),
             JsonTypes::ANY => "json".to_owned(),
-            types => JsonTypes { null: false, ..types }.names().join("|"),
+            types => JsonTypes { null: false, ..types }.spelling(),
         };
         format!("--{} <{kind}>{}", kebab_case(&field.name), if is_list { "..." } else { "" })
     };

@@ -57,7 +57,7 @@ pub fn describe_contract(contract: &Contract) -> String {
     text += &section("Left to you to grant", hosts.into_iter().chain(secrets));
     text += &format!("\nInput\n{}", fields::describe(&contract.input_schema.fields()));
     let results = contract.output_schema.iter().flat_map(|schema| schema.fields());
-    text + &section("Result", results.map(|field| (field.name, field.types.names().join("|"))))
+    text + &section("Result", results.map(|field| (field.name, field.types.spelling())))
 }
 
 fn describe_rules(rules: &Preview) -> String {

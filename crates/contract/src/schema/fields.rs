@@ -26,19 +26,23 @@ pub struct JsonTypes {
     pub null: bool,
     pub boolean: bool,
     pub number: bool,
+    /// Whether those numbers must be integers.
+    pub is_whole: bool,
     pub string: bool,
     pub array: bool,
     pub object: bool,
 }
 
 impl JsonTypes {
-    pub const ANY: Self = Self { null: true, boolean: true, number: true, string: true, array: true, object: true };
+    pub const ANY: Self =
+        Self { null: true, boolean: true, number: true, is_whole: false, string: true, array: true, object: true };
 
     pub(crate) fn from_names(has: impl Fn(&str) -> bool) -> Self {
         Self {
             null: has("null"),
             boolean: has("boolean"),
             number: has("number") || has("integer"),
+            is_whole: has("integer") && !has("number"),
             string: has("string"),
             array: has("array"),
             object: has("object"),
@@ -55,6 +59,11 @@ impl JsonTypes {
             (self.null, "null"),
         ];
         all.into_iter().filter(|(accepted, _)| *accepted).map(|(_, name)| name).collect()
+    }
+
+    /// For people, as in `string|integer`.
+    pub fn spelling(self) -> String {
+        self.names().join("|").replace("number", if self.is_whole { "integer" } else { "number" })
     }
 
     pub fn name_of(value: &Value) -> &'static str {

@@ -120,7 +120,15 @@ mod tests {
     use super::*;
 
     fn input_of(line: &str) -> Result<Value> {
-        let none = JsonTypes { null: false, boolean: false, number: false, string: false, array: false, object: false };
+        let none = JsonTypes {
+            null: false,
+            boolean: false,
+            number: false,
+            is_whole: false,
+            string: false,
+            array: false,
+            object: false,
+        };
         let text = JsonTypes { string: true, ..none };
         let fields = [
             ("text", text),

@@ -133,7 +133,7 @@ fn help_lists_the_skills_fields() {
         "sample 1.0.0: Echoes.",
         "--text <string>",
         "What to say.",
-        "--max-count <number>",
+        "--max-count <integer>",
         "--sizes <number>...",
         "--allow-read",
     ] {
