@@ -33,7 +33,9 @@ impl Proxy {
     pub fn to(target: &Target) -> Result<Option<Self>, Fault> {
         // Only for its reading of `NO_PROXY`. It takes a URL that it cannot parse for no proxy at all.
         static WANTED: LazyLock<Matcher> = LazyLock::new(|| {
-            Matcher::builder().all("http://proxy").no(setting(&["NO_PROXY"]).unwrap_or_default().0).build_lossy()
+            // Go and Java have taught people to write `*.domain`.
+            let exempt = setting(&["NO_PROXY"]).unwrap_or_default().0.replace("*.", ".");
+            Matcher::builder().all("http://proxy").no(exempt).build_lossy()
         });
         let variable = if target.port == HTTP_PORT { "HTTP_PROXY" } else { "HTTPS_PROXY" };
         let Some((url, name)) = (!target.is_on_loopback()).then(|| setting(&[variable, "ALL_PROXY"])).flatten() else {
