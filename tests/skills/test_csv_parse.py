@@ -66,6 +66,8 @@ class CsvParse(World):
             (",b\nx,y\nz,w\n", [{"column 1": "x", "b": "y"}, {"column 1": "z", "b": "w"}]),
             ('a,b\n1,"' + "x;\n" * 5 + '"\n', [{"a": "1", "b": "x;\n" * 5}]),
             ('a;b\n1;"' + "x, y\n" * 2500 + '"\n', [{"a": "1", "b": "x, y\n" * 2500}]),
+            ("a,b\nN/A,none\n1,2\n", [{"a": "N/A", "b": "none"}, *AB]),
+            ("a,b\nfree,free\n1,2\n", [{"a": "free", "b": "free"}, *AB]),
             ("a,b\n", []),
             ("", []),
         ):
@@ -80,11 +82,18 @@ class CsvParse(World):
             "Report,,Page 1\n,,\nx,y,z\n1,2,3\n",
             "Shop,May,,Sum\n,Tea,Rice,\nOslo,1,2,3\n",
         )
-        for text in one_column + gaps + notes:
+        full = ("Sales,by shop,in May\nshop,day,sum\nOslo,2024-05-01,5\n", "length,mass\nm,kg\n1,2\n3,4\n")
+        for text in one_column + gaps + notes + full:
             with self.subTest(text):
                 self.write("table.csv", text)
                 self.assertIn("`headerRow`", self.refusal("AMBIGUOUS_HEADER", "csv-parse", {"path": "table.csv"}))
         self.assertEqual(self.call("csv-parse", {"path": "table.csv", "headerRow": 3})["columns"], ["day", "sum"])
+
+    def test_one_word_above_numbers_may_be_data_and_is_pointed_out(self):
+        result = self.parse("plan,seats\nEnterprise,Unlimited\nTeam,10\n")
+        self.assertEqual((result["columns"], result["totalRows"]), (["plan", "seats"], 2))
+        self.assertEqual([warning[:22] for warning in result["warnings"]], ["Row 2 has a word above"])
+        self.assertEqual(self.parse("plan,seats\nEnterprise,n/a\nTeam,10\n")["warnings"], [])
 
     def test_ragged_rows_lose_nothing_and_are_reported(self):
         result = self.parse("a,b\n1,2\n3\n4,5,6\n")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from statistics import median_high
 from typing import Any, NamedTuple
 
 SAMPLE_ROWS = 200
 MAX_NOTE_ROWS = 20
 NUMBER_OR_DATE = re.compile(r"\W*\d[\d\W]*")
+NO_VALUE = {"na", "n/a", "n.a.", "#n/a", "nan", "nil", "none", "null", "\\n", "tbd", "unknown"}
 # The sample may end inside one.
 QUOTED_CELL = re.compile(r'(?<![^,;\t|\n]) ?"[^"]*(?:""[^"]*)*(?:"(?![^,;\t|\n])|\Z)')
 
@@ -82,7 +83,7 @@ def find_header(rows: list[Row]) -> Row:
     # A title with a second cell, such as `Report,,,Page 1`, or a row of merged cells, leaves the names to a later row.
     below = next((row for row in rows if row.number > header.number and not row.is_one_cell()), header)
     fills_a_gap = any(cell.strip() and not name.strip() for name, cell in zip(header.cells, below.cells))
-    if fills_a_gap and heads_values(below, rows):
+    if (fills_a_gap and heads_values(below, rows)) or len(words_over_values(header, rows)) > 1:
         raise ambiguous_header(header, below)
     # A block of notes, such as `Account,123`, can look like a table itself.
     for last, row in zip(rows, rows[1:MAX_NOTE_ROWS]):
@@ -97,6 +98,17 @@ def heads_values(row: Row, rows: list[Row]) -> bool:
     """Whether it has only words, and the rows under it have numbers or dates."""
     under = rows[rows.index(row) + 1 :]
     return not row.has_values() and 2 * sum(map(Row.has_values, under)) > len(under)
+
+
+def words_over_values(header: Row, rows: list[Row]) -> set[str]:
+    """What the next row has in place of its columns' numbers or dates. Under a note that fills a row, those are names."""
+    row, *under = [row for row in rows if row.number > header.number] or [header]
+    if row.has_values():
+        return set()
+    columns = zip(row.cells, zip_longest(*(other.cells for other in under), fillvalue=""))
+    filled = ((word.strip().lower(), [cell for cell in cells if cell.strip()]) for word, cells in columns)
+    words = {word for word, cells in filled if 2 * len(cells) > len(under) and all(map(NUMBER_OR_DATE.fullmatch, cells))}
+    return {word for word in words - NO_VALUE if word[:1].isalpha()}
 
 
 def first_below_titles(rows: list[Row]) -> Row:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from layout import Failure, Row, find_delimiter, find_header, read_rows, sample
+from layout import Failure, Row, find_delimiter, find_header, read_rows, sample, words_over_values
 
 MAX_FILE_BYTES = 256 << 20
 MAX_COLUMNS = 16384
@@ -120,7 +120,8 @@ def invoke(request: dict[str, Any]) -> dict[str, Any]:
     delimiter = request.get("delimiter", "").replace("tab", "\t") or (
         declared[1] if declared else find_delimiter(start)
     )
-    header = choose_header(sample(start, delimiter, quotes=quotes), request.get("headerRow"))
+    first_rows = sample(start, delimiter, quotes=quotes)
+    header = choose_header(first_rows, request.get("headerRow"))
     spaced = header.width > 1 and all(cell.startswith(" ") for cell in header.cells[1 : header.width])
 
     rows = read_rows(chain(start, lines), delimiter, quotes=quotes, strict=True, skipinitialspace=spaced)
@@ -131,6 +132,9 @@ def invoke(request: dict[str, Any]) -> dict[str, Any]:
             break
         titles.append(row.cells[: row.width])
     survey = Survey(header)
+    if "headerRow" not in request and words_over_values(header, first_rows):
+        below = next(row for row in first_rows if row.number > header.number)
+        survey.note("a word above a column of numbers or dates. If it is the header, set `headerRow`", below)
     rows = survey.watch(rows)
     kept = list(take((row.cells for row in islice(rows, offset, offset + limit)), max_bytes))
     for _ in rows:
