@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Contract, Destination, PathAccess, SecretRequest, text};
+use crate::{Contract, Destination, Fallback, PathAccess, SecretRequest, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(tag = "kind", content = "target", rename_all = "kebab-case")]
@@ -22,7 +22,7 @@ pub enum Permission {
     Secret(String),
     Package(String),
     Setup(String),
-    /// Another skill, from a handler or a step.
+    /// Another skill, from a handler or a step, or as the fallback.
     Call(String),
 }
 
@@ -69,9 +69,14 @@ impl Contract {
         all.extend(dependencies.packages.iter().map(|it| Permission::Package(it.spelt_for(dependencies.usual))));
         all.extend(Some(dependencies.setup.join(" ")).filter(|command| !command.is_empty()).map(Permission::Setup));
         let steps = self.workflow().into_iter().flat_map(|workflow| workflow.actions()).map(|action| &action.skill);
+        let others = self.calls.iter().chain(steps).chain(self.fallback_skill());
         // Without its range, so that following another skill's versions asks nothing anew.
-        all.extend(self.calls.iter().chain(steps).map(|skill| Permission::Call(text::name_and_range(skill).0.into())));
+        all.extend(others.map(|skill| Permission::Call(text::name_and_range(skill).0.into())));
         all
+    }
+
+    pub fn fallback_skill(&self) -> Option<&String> {
+        if let Some(Fallback::Skill(name)) = &self.fallback { Some(name) } else { None }
     }
 }
 

@@ -43,7 +43,7 @@ impl Course<'_> {
             return self.run_workflow(skill, workflow, input);
         }
         if !skill.calls.is_empty() {
-            self.approve_borrowed(skill, granted)?;
+            self.approve_borrowed(skill, &skill.calls, granted)?;
         }
         let surroundings = self.harness.surroundings(self.call.workspace)?;
         let permit = self.permit(skill, declaring, input, granted, &grants, &surroundings)?;

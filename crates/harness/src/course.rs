@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
-use skillcell_contract::{Fallback, Result};
+use skillcell_contract::Result;
 use skillcell_policy::{Need, Proposal};
 use skillcell_runtime::LogLine;
 
@@ -107,7 +107,7 @@ impl<'a> Course<'a> {
             }
         }
 
-        let (spare, runs) = (matches!(skill.fallback, Some(Fallback::Skill(_))).then(|| input.clone()), self.runs);
+        let (spare, runs) = (skill.fallback_skill().map(|_| input.clone()), self.runs);
         let outcome = self.run_where_routed(skill, input, &granted);
         drop(slot);
         match (outcome, cache) {
@@ -122,7 +122,7 @@ impl<'a> Course<'a> {
     }
 
     /// What the skill holds at this moment. A server may have loaded it long ago, so its files are checked too.
-    fn standing(&self, skill: &Skill) -> Result<Arc<Granted>> {
+    pub fn standing(&self, skill: &Skill) -> Result<Arc<Granted>> {
         self.harness.server.as_ref().map_or(Ok(()), |_| self.harness.store.recheck(skill))?;
         let granted = self.harness.grants.current(skill)?;
         Ok(if self.call.rig.is_some_and(|rig| rig.is_sealed) { granted.sealed().into() } else { granted })

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use skillcell_contract::{Contract, Error, ErrorCode, Fallback, PathAccess, Result, folders};
+use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, Result, folders};
 use skillcell_policy::Need;
 use skillcell_runtime::MAX_VIOLATIONS;
 use skillcell_sandbox::Cancel;
@@ -95,7 +95,7 @@ impl<'a> Nest<'a> {
         let skill = self.harness.find_named(owner, name, self.call)?;
         let granted = self.harness.grants.current(&skill)?;
         let has_effects = has_effects(&skill.side_effects, &granted.with(&self.call.grants));
-        let is_unknown = skill.runs_scripts() || matches!(skill.fallback, Some(Fallback::Skill(_)));
+        let is_unknown = skill.runs_scripts() || skill.fallback_skill().is_some();
         let is_free = !skill.side_effects.any() && !is_unknown;
         if !is_free && !owner.side_effects.any() {
             let message = format!("{} declares no side effects, but {name} may have some", owner.name);

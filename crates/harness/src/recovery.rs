@@ -71,6 +71,7 @@ impl Course<'_> {
         let answer = match fallback {
             Fallback::Result(result) => Ok((None, result.clone())),
             Fallback::Skill(name) => self.find_fallback(skill, name).and_then(|other| {
+                self.approve_borrowed(skill, std::slice::from_ref(name), &*self.standing(skill)?)?;
                 self.approved.clear();
                 let result = self.ask(&other, input.unwrap_or_default(), serving)?;
                 skill.output_schema.as_ref().map(|schema| schema.release(&result)).transpose()?;
@@ -96,8 +97,8 @@ impl Course<'_> {
 
     /// For a call whose end may never be heard of. What the skills that it calls do is not known beforehand.
     pub fn may_have_effects(&self, skill: &Skill, depth: usize) -> bool {
-        let by_fallback = || match &skill.fallback {
-            Some(Fallback::Skill(name)) if depth < MAX_FALLBACKS => {
+        let by_fallback = || match skill.fallback_skill() {
+            Some(name) if depth < MAX_FALLBACKS => {
                 self.harness.find_named(skill, name, self.call).is_ok_and(|it| self.may_have_effects(&it, depth + 1))
             }
             _ => false,
@@ -118,7 +119,7 @@ impl Course<'_> {
         if self.failed.len() > MAX_FALLBACKS {
             return refuse(&format!("the fallbacks form a chain of more than {MAX_FALLBACKS}"));
         }
-        // Nobody approved it by installing it, and the skill that names it was not shown as asking for it.
+        // Nobody approved it by installing it, and it needs no grant to change the workspace.
         if other.files.root().is_none() && other.side_effects.any() {
             return refuse("a bundled skill with side effects cannot be a fallback");
         }

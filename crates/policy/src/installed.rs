@@ -1,6 +1,6 @@
 //! What holds for a skill because of how it was installed.
 
-use skillcell_contract::{Ceiling, Contract, Error, ErrorCode, PathAccess, Permission, Result};
+use skillcell_contract::{Ceiling, Contract, Error, ErrorCode, PathAccess, Permission, Result, text};
 
 use crate::pattern::Pattern;
 use crate::{Grants, Need};
@@ -25,9 +25,10 @@ pub fn check_below(ceiling: &Ceiling, contract: &Contract, grants: &Grants) -> R
 
 /// Of an editable skill's new permissions, those that are no need already.
 pub(crate) fn widened(contract: &Contract) -> impl Iterator<Item = Need> {
-    let is_free = |permission: &&Permission| {
+    let is_in_calls = |name: &str| contract.calls.iter().any(|skill| text::name_and_range(skill).0 == name);
+    let is_free = move |permission: &&Permission| {
         matches!(permission, Permission::Read(_) | Permission::Command(_) | Permission::WriteArgument(_))
-            || matches!(permission, Permission::Call(_)) && contract.workflow().is_some()
+            || matches!(permission, Permission::Call(name) if !is_in_calls(name))
     };
     let widened = contract.installed.iter().flat_map(|installed| &installed.widened);
     widened.filter(is_free).map(|permission| Need::Widened(permission.to_string()))

@@ -47,6 +47,9 @@ pub(super) fn changes(old: &Contract, new: &Contract) -> Vec<Change> {
 
 fn permissions(old: &Contract, new: &Contract) -> Vec<Change> {
     let fields = new.input_schema.fields();
+    let is_fallback = |name: &str| {
+        [old, new].iter().filter_map(|it| it.fallback_skill()).any(|skill| crate::text::name_and_range(skill).0 == name)
+    };
     let (old, new) = (old.asks(), new.asks());
     let added = Permission::beyond(&new, &old).filter(|asked| !old.iter().any(|held| is_narrower(asked, held)));
     let added = added.map(|it| (Major, "permission-added", "now", it));
@@ -63,6 +66,7 @@ fn permissions(old: &Contract, new: &Contract) -> Vec<Change> {
         let place = match permission {
             Permission::Package(_) => return None,
             Permission::Setup(_) => "/setup",
+            Permission::Call(name) if is_fallback(name) => "/fallback",
             Permission::Call(_) => "/calls",
             Permission::ReadArgument(_) | Permission::WriteArgument(_) => "/inputSchema",
             _ => "/sandbox",

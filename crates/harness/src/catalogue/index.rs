@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use skillcell_contract::{Contract, Draft, Fallback, Result, Stamp};
+use skillcell_contract::{Contract, Draft, Result, Stamp};
 
 use super::cores::on_all_cores;
 use super::{Listing, Served};
@@ -56,10 +56,7 @@ impl Record {
             location: contract.location().unwrap_or(path).to_owned(),
             parts: contract.files.parts().to_vec(),
             listing: Listing::of(&contract),
-            fallback: match contract.fallback {
-                Some(Fallback::Skill(name)) => Some(name),
-                _ => None,
-            },
+            fallback: contract.fallback_skill().cloned(),
             saved,
             read_from,
             stamp: stamps.iter().flatten().all(|stamp| stamp.is_settled(started)).then(|| hash(&stamps)),

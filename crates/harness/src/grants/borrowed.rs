@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use skillcell_contract::{Contract, Fallback, Result};
+use skillcell_contract::{Contract, Result};
 use skillcell_policy::{Need, unapproved};
 
 use super::Granted;
@@ -11,11 +11,8 @@ use crate::recovery::MAX_FALLBACKS;
 use crate::{Call, Harness, Skill};
 
 fn callees(skill: &Contract) -> BTreeSet<&String> {
-    skill.workflow().into_iter().flat_map(|it| it.actions()).map(|action| &action.skill).chain(&skill.calls).collect()
-}
-
-fn fallback(skill: &Contract) -> Option<&String> {
-    if let Some(Fallback::Skill(name)) = &skill.fallback { Some(name) } else { None }
+    let steps = skill.workflow().into_iter().flat_map(|it| it.actions()).map(|action| &action.skill);
+    steps.chain(&skill.calls).chain(skill.fallback_skill()).collect()
 }
 
 impl Harness {
@@ -23,8 +20,7 @@ impl Harness {
     pub(crate) fn reachable(&self, skill: &Skill, call: &Call<'_>) -> Vec<Skill> {
         let (mut all, mut seen, mut next) = (vec![skill.clone()], HashSet::new(), 0);
         while let Some(skill) = all.get(next).cloned() {
-            let names = callees(&skill).into_iter().chain(fallback(&skill));
-            let others = names.filter_map(|name| self.find_named(&skill, name, call).ok());
+            let others = callees(&skill).into_iter().filter_map(|name| self.find_named(&skill, name, call).ok());
             all.extend(others.filter(|other| seen.insert((other.source(), other.version.clone()))));
             next += 1;
         }
@@ -35,24 +31,25 @@ impl Harness {
         self.grants.current(skill).map(|granted| granted.holds_any())
     }
 
-    /// What the calls of `owner` take approval for, beyond what its manifest shows. `find` gives each callee.
+    /// What the calls of `owner` take approval for, beyond what its manifest shows. `find` gives each callee
+    /// that counts.
     pub(crate) fn borrowed(
         &self,
         owner: &Contract,
         call: &Call<'_>,
-        find: &dyn Fn(&str) -> Result<Skill>,
+        find: &dyn Fn(&String) -> Option<Skill>,
     ) -> Result<Vec<Need>> {
-        // Installing a workflow takes approval for its calls, and a handler's always do.
-        let is_unseen = owner.workflow().is_some() && owner.installed.is_none();
+        // Installing a skill takes approval for all that it calls, and a handler's `calls` always do.
+        let is_unseen = |name: &String| owner.installed.is_none() && !owner.calls.contains(name);
         // A fallback gets the same input.
-        let next = |skill: &Skill| self.find_named(skill, fallback(skill)?, call).ok();
-        let chain = |name: &String| std::iter::successors(find(name).ok(), next).take(1 + MAX_FALLBACKS);
+        let next = |skill: &Skill| self.find_named(skill, skill.fallback_skill()?, call).ok();
+        let chain = |name: &String| std::iter::successors(find(name), next).take(1 + MAX_FALLBACKS);
         let mut needs = BTreeSet::new();
-        for skill in callees(owner).into_iter().flat_map(chain) {
+        for (name, skill) in callees(owner).into_iter().flat_map(|name| chain(name).map(move |it| (name, it))) {
             let is_installed_or_bundled = skill.installed.is_some() || skill.files.root().is_none();
             if skill.runs_scripts() {
                 needs.insert(Need::Code(skill.name.clone()));
-            } else if is_unseen && is_installed_or_bundled {
+            } else if is_unseen(name) && is_installed_or_bundled {
                 for below in self.reachable(&skill, call) {
                     needs.extend(self.holds_grants(&below)?.then(|| Need::Call(skill.name.clone())));
                 }
@@ -63,11 +60,12 @@ impl Harness {
 }
 
 impl Course<'_> {
-    /// For a handler's `calls`.
-    pub(crate) fn approve_borrowed(&mut self, skill: &Contract, granted: &Granted) -> Result<()> {
+    /// For a handler's `calls`, or a fallback.
+    pub(crate) fn approve_borrowed(&mut self, skill: &Contract, names: &[String], granted: &Granted) -> Result<()> {
         let Self { harness, call, .. } = *self;
         let surroundings = harness.surroundings(call.workspace)?;
-        let needs = harness.borrowed(skill, call, &|name| harness.find_named(skill, name, call))?;
+        let find = |name: &String| names.contains(name).then(|| harness.find_named(skill, name, call).ok())?;
+        let needs = harness.borrowed(skill, call, &find)?;
         let mut needs = granted.unapproved(&needs, &surroundings);
         needs.retain(|need| !self.approved.contains(need));
         let is_approved = needs.is_empty() || (call.approve)(&skill.name, &needs)?;

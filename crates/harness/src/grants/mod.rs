@@ -145,7 +145,7 @@ impl Harness {
     pub fn unapproved(&self, contract: &Contract, call: &Call<'_>) -> Result<Vec<Need>> {
         let (surroundings, granted) = (Surroundings::new(call.workspace, &self.home)?, self.granted(contract)?);
         let mut needs = Proposal::declared_needs(contract, &granted.with(&call.grants), &surroundings)?;
-        needs.extend(self.borrowed(contract, call, &|name| self.find_named(contract, name, call))?);
+        needs.extend(self.borrowed(contract, call, &|name| self.find_named(contract, name, call).ok())?);
         Ok(granted.unapproved(&needs, &surroundings).iter().map(|need| in_any_workspace(need, &surroundings)).collect())
     }
 

@@ -68,7 +68,9 @@ impl Course<'_> {
             let granted = self.harness.grants.current(skill)?;
             let needs = Proposal::standing_needs(skill, &granted.with(&self.call.grants), &surroundings);
             let mut needs = needs.map_err(|error| self.with_grant_hint(error, skill, &[], &surroundings))?;
-            let find = |name: &str| nest.find(skill, name).map(|callee| callee.skill);
+            // A fallback is asked about when it is needed.
+            let is_called = |name: &String| skill.fallback_skill() != Some(name) || skill.calls.contains(name);
+            let find = |name: &String| Some(is_called(name).then(|| nest.find(skill, name).ok())??.skill);
             needs.extend(self.harness.borrowed(skill, self.call, &find)?);
             let needs = granted.unapproved(&needs, &surroundings);
             if !needs.is_empty() && !nest.approve(&skill.name, &needs)? {

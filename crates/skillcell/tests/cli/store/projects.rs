@@ -256,7 +256,7 @@ fn a_fallback_does_not_lead_round_requires() {
     world.add_skill("own", "own", "1.0.0", "");
     user.does("install ../skills/own");
     world.shell("fallback: own", "exit 1").write("work/skills.yaml", "");
-    user.does("install ../skill");
+    user.does("install ../skill --yes");
     assert_eq!(user.cli("run sample").result()["is"], "1.0.0");
     world.write("work/skills.yaml", world.read("work/skills.yaml") + "requires: []\n");
     user.fails("run sample", "EXECUTION_FAILED");

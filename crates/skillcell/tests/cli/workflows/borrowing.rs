@@ -90,3 +90,24 @@ fn a_shortcut_takes_approval_for_its_arguments_and_keeps_to_requires() {
     assert_has(world.cli(&["slash", "/stats", "--yes"]).message(3, "PERMISSION_DENIED"), "`requires` does not allow");
     assert_eq!(world.cli(&["slash", "/plain"]).clean(), json!({}));
 }
+
+#[test]
+fn a_fallback_takes_the_approval_that_a_step_does() {
+    let world = lending_world();
+    let input = r#"{"code": "open('made', 'w')", "language": "python"}"#;
+    let run = |skill: &str| world.cli(&["run", skill, "--input", input]);
+    for (name, fallback, asked) in [("coder", "jots", ANY_CODE), ("keeper", "keep", "call the skill keep")] {
+        script(&world, name, &format!("fallback: {fallback}"), "exit 1");
+        let ran = run(&format!("../skills/{name}"));
+        ran.error(2, "EXECUTION_FAILED");
+        assert_has(&ran.stderr, asked);
+    }
+    assert!(!world.has("work/made"));
+    assert_eq!(world.cli(&["grant", "../skills/coder", "--yes"]).status, 0);
+    assert_eq!(run("../skills/coder").json()["meta"]["fallback"]["skill"], "jots");
+    assert!(world.has("work/made"));
+
+    assert_has(world.cli(&["install", "../skills/keeper"]).stderr, "call the skill keep");
+    world.user().does("install ../skills/keeper --yes");
+    assert_eq!(run("keeper").result(), 1);
+}
