@@ -83,7 +83,7 @@ class CsvParse(World):
             "Shop,May,,Sum\n,Tea,Rice,\nOslo,1,2,3\n",
         )
         full = ("Sales,by shop,in May\nshop,day,sum\nOslo,2024-05-01,5\n", "length,mass\nm,kg\n1,2\n3,4\n")
-        for text in one_column + gaps + notes + full:
+        for text in one_column + gaps + full + notes:
             with self.subTest(text):
                 self.write("table.csv", text)
                 self.assertIn("`headerRow`", self.refusal("AMBIGUOUS_HEADER", "csv-parse", {"path": "table.csv"}))

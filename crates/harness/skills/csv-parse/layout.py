@@ -107,7 +107,8 @@ def words_over_values(header: Row, rows: list[Row]) -> set[str]:
         return set()
     columns = zip(row.cells, zip_longest(*(other.cells for other in under), fillvalue=""))
     filled = ((word.strip().lower(), [cell for cell in cells if cell.strip()]) for word, cells in columns)
-    words = {word for word, cells in filled if 2 * len(cells) > len(under) and all(map(NUMBER_OR_DATE.fullmatch, cells))}
+    dense = ((word, cells) for word, cells in filled if 2 * len(cells) > len(under))
+    words = {word for word, cells in dense if all(map(NUMBER_OR_DATE.fullmatch, cells))}
     return {word for word in words - NO_VALUE if word[:1].isalpha()}
 
 
