@@ -39,6 +39,8 @@ pub struct Contract {
     pub timeout_ms: u32,
     pub memory_mb: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_millis: Option<NonZeroU32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<NonZeroU32>,
     /// Whether one process may answer many calls of one caller. Only a handler's can.
     pub reuse: bool,
@@ -209,6 +211,7 @@ impl Contract {
             output_schema,
             timeout_ms: manifest.timeout_ms.get(),
             memory_mb: manifest.memory_mb.get(),
+            cpu_millis: manifest.cpu_millis,
             concurrency: manifest.concurrency,
             reuse: manifest.reuse,
             warm: manifest.warm.unwrap_or(true),

@@ -14,14 +14,11 @@ use crate::document::Problem;
 use crate::packages::{PackageList, SetupCommand};
 use crate::secret::WrittenSecret;
 use crate::source::Source;
-use crate::terms::{Fallback, RequiresAuth, Retry};
+use crate::terms::{Fallback, MIN_CPU_MILLIS, RequiresAuth, Retry};
 use crate::text::pointer_step;
 use crate::typed::typed;
 use crate::workflow::Written;
 use crate::{Destination, HealthCheck, Result, SecretRequest};
-
-/// Keys that are part of the format but not implemented. They are refused unless they ask for nothing.
-const UNSUPPORTED: &[&str] = &["/cpuMillis"];
 
 /// The manifest of a skill: `skill.json` or `skill.yaml`.
 #[derive(Deserialize, JsonSchema)]
@@ -57,6 +54,9 @@ pub(crate) struct Manifest {
     /// The memory limit of a call, and the size of its scratch space, in MiB.
     #[serde(default = "default_limit::<512>")]
     pub memory_mb: NonZeroU32,
+    /// The most processor time that a call gets, in thousandths of a core. It needs a delegated cgroup.
+    #[schemars(range(min = MIN_CPU_MILLIS))]
+    pub cpu_millis: Option<NonZeroU32>,
     /// The most calls that a server runs at once. Default: eight for each core.
     pub concurrency: Option<NonZeroU32>,
     /// Let one handler process answer many calls of one caller.
@@ -289,12 +289,6 @@ pub fn manifest_schema() -> Value {
 
 impl Manifest {
     pub fn read(source: &mut Source) -> Result<Self> {
-        for pointer in UNSUPPORTED {
-            if source.take(pointer).is_some_and(|value| asks_for_something(&value)) {
-                let message = format!("`{}` is not supported by this version of skillcell", source.spelling(pointer));
-                return Err(source.error(pointer, Problem::new(message, "Remove the key.")));
-            }
-        }
         if source.get("/healthCheck").is_some_and(|check| *check == json!({})) {
             source.take("/healthCheck");
         }
@@ -316,9 +310,9 @@ impl Manifest {
             return Err(source.error(&pointer_step(key), problem));
         }
         let known = [keys_of::<Self>(), keys_of::<About>(), keys_of::<Written>()].concat();
-        source.allow_only("", &known, &unsupported_keys().collect::<Vec<_>>())?;
-        source.allow_only("/sandbox", sandbox_keys, &[])?;
-        source.allow_only("/retry", keys_of::<Retry>(), &[])?;
+        source.allow_only("", &known)?;
+        source.allow_only("/sandbox", sandbox_keys)?;
+        source.allow_only("/retry", keys_of::<Retry>())?;
         let mut manifest = Self { about: typed(source)?, ..typed(source)? };
         if leaves_hosts_to_user == Some(true) {
             manifest.sandbox.leaves_hosts_to_user = true;
@@ -330,20 +324,7 @@ impl Manifest {
 
     /// Every top-level key of the format.
     pub fn keys() -> impl Iterator<Item = &'static str> {
-        keys_of::<Self>().iter().chain(keys_of::<About>()).copied().chain(unsupported_keys())
-    }
-}
-
-fn unsupported_keys() -> impl Iterator<Item = &'static str> {
-    UNSUPPORTED.iter().map(|pointer| &pointer[1..])
-}
-
-fn asks_for_something(value: &Value) -> bool {
-    match value {
-        Value::Bool(enabled) => *enabled,
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(members) => !members.is_empty(),
-        _ => true,
+        keys_of::<Self>().iter().chain(keys_of::<About>()).copied()
     }
 }
 

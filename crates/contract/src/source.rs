@@ -91,19 +91,19 @@ impl Source {
             let message = format!("`{}` must be an object", dotted(pointer));
             return Err(self.error(pointer, Problem::new(message, "Write its settings as keys and values.")));
         }
-        self.allow_only(pointer, &[], &[])?;
+        self.allow_only(pointer, &[])?;
         self.take(pointer);
         Ok(())
     }
 
     /// Drops `x-` and empty keys from an object, and refuses any that is not `known`.
-    pub fn allow_only(&mut self, pointer: &str, known: &[&str], also_suggest: &[&str]) -> Result<()> {
+    pub fn allow_only(&mut self, pointer: &str, known: &[&str]) -> Result<()> {
         let Some(object) = self.value.pointer_mut(pointer).and_then(Value::as_object_mut) else { return Ok(()) };
         object.retain(|key, value| !(key.starts_with("x-") || value.is_null() && known.contains(&key.as_str())));
         let Some(unknown) = object.keys().find(|key| !known.contains(&key.as_str())).cloned() else { return Ok(()) };
 
         let layout_keys = self.layout_keys.iter().filter_map(|key| key.strip_prefix(pointer)?.strip_prefix('/'));
-        let candidates = known.iter().chain(also_suggest).copied().chain(layout_keys.filter(|key| !key.contains('/')));
+        let candidates = known.iter().copied().chain(layout_keys.filter(|key| !key.contains('/')));
         let fix = match text::nearest(&unknown, candidates) {
             Some(nearest) => format!("Did you mean `{nearest}`?"),
             None => format!("Remove it, or name it `x-{unknown}` to keep it as a note."),

@@ -14,6 +14,8 @@ use crate::source::Source;
 use crate::{Contract, PathAccess, Protocol, Result, text};
 
 pub(crate) const MAX_ATTEMPTS: u32 = 10;
+/// The kernel gives no less than a millisecond in each period of 100.
+pub(crate) const MIN_CPU_MILLIS: u32 = 10;
 
 /// How a failed call is repeated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -104,6 +106,9 @@ pub(crate) fn check(contract: &Contract, source: &Source) -> Result<()> {
     }
     if contract.retry.is_some_and(|retry| retry.attempts.get() > MAX_ATTEMPTS) {
         return refuse("/retry/attempts", &format!("is more than the limit of {MAX_ATTEMPTS}"), "Lower it.");
+    }
+    if contract.cpu_millis.is_some_and(|share| share.get() < MIN_CPU_MILLIS) {
+        return refuse("/cpuMillis", &format!("is less than {MIN_CPU_MILLIS}"), "Raise it. A whole core is 1000.");
     }
     if !contract.calls.is_empty() && contract.protocol != Protocol::Handler {
         return refuse(

@@ -35,7 +35,8 @@ fn the_schema_and_the_loader_agree() {
         (json!({ "retry": { "attempts": 11 } }), false),
         (json!({ "retry": { "unknown": 1 } }), false),
         (json!({ "fallback": { "result": 1, "other": 2 } }), false),
-        (json!({ "cpuMillis": 1 }), false),
+        (json!({ "cpuMillis": 9 }), false),
+        (json!({ "cpuMillis": 10 }), true),
     ] {
         let mut manifest = json!({ "name": "a", "version": "1.0.0", "inputSchema": {} });
         manifest.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());

@@ -56,6 +56,8 @@ pub struct Limits {
     pub timeout_ms: u128,
     pub memory_mb: u64,
     pub scratch_mb: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_millis: Option<u32>,
     pub tasks: u32,
     pub output_mb: usize,
 }
@@ -99,6 +101,7 @@ impl Harness {
             limits: Limits {
                 timeout_ms: time_limit(contract, call.timeout).as_millis(),
                 memory_mb: plan.limits.memory_bytes >> 20,
+                cpu_millis: plan.limits.cpu_millis,
                 scratch_mb: plan.limits.scratch_bytes >> 20,
                 tasks: plan.limits.tasks,
                 output_mb: plan.limits.output_bytes >> 20,

@@ -39,6 +39,9 @@ pub fn sandbox_hint(isolation: Isolation, action: &str) -> &'static str {
         _ if is("use Landlock") => {
             "skillcell needs Linux 5.19 or later, with Landlock enabled. It never runs a skill unconfined. Run `skillcell doctor`."
         }
+        _ if is("limit the share of a core") => {
+            "`cpuMillis` needs a delegated cgroup with the cpu controller. Start skillcell in one, as `skillcell doctor` shows, or remove the key."
+        }
         Isolation::Namespaces if Isolation::demanded().is_some() => {
             "Allow unprivileged user namespaces, as `skillcell doctor` shows, or stop demanding `namespaces`: the `landlock` level needs none."
         }

@@ -12,7 +12,8 @@ use skillcell_sandbox::{Access, Call, Cancel, Cell, End, Limits, OWN_FOLDER, Pla
 use crate::failure::{sandbox_error, stopped};
 
 const TIME: Duration = Duration::from_secs(600);
-const LIMITS: Limits = Limits { memory_bytes: 4 << 30, scratch_bytes: 1 << 20, tasks: 64, output_bytes: 1 << 30 };
+const LIMITS: Limits =
+    Limits { memory_bytes: 4 << 30, scratch_bytes: 1 << 20, tasks: 64, output_bytes: 1 << 30, cpu_millis: None };
 /// How the helper says that the fault is its input's.
 const INVALID_INPUT: i32 = 65;
 

@@ -82,8 +82,13 @@ impl Launch {
         scope.stage_outputs(&mut programs.view)?;
 
         let memory_bytes = u64::from(contract.memory_mb) << 20;
-        let limits =
-            Limits { memory_bytes, scratch_bytes: memory_bytes, tasks: MAX_TASKS, output_bytes: json::MAX_BYTES };
+        let limits = Limits {
+            memory_bytes,
+            scratch_bytes: memory_bytes,
+            tasks: MAX_TASKS,
+            output_bytes: json::MAX_BYTES,
+            cpu_millis: contract.cpu_millis.map(u32::from),
+        };
         let process = Process {
             arguments,
             environment: variables(scope, secrets, &programs),

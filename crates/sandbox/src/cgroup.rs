@@ -24,6 +24,7 @@ const VARIABLE: &str = "SKILLCELL_CGROUP";
 const PREFIX: &str = "skillcell-";
 /// For the cell's first process, its namespaces and its mounts.
 const OWN_BYTES: u64 = 32 << 20;
+const CPU_PERIOD_MICROS: u64 = 100_000;
 /// At emptying a cgroup, whose processes may be forking or dying meanwhile.
 const TRIES: usize = 200;
 
@@ -136,7 +137,9 @@ fn divide(folder: &Path) -> io::Result<()> {
 
 /// Cells that are still there end as they always do, when this process is gone.
 fn restore(folder: &Path) {
-    let _ = set(folder, "cgroup.subtree_control", "-memory -pids");
+    for controller in ["-cpu", "-memory", "-pids"] {
+        let _ = set(folder, "cgroup.subtree_control", controller);
+    }
     let children = folder.read_dir().into_iter().flatten().flatten();
     for child in children.filter(|child| child.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
         remove(&child.path(), || move_all(&child.path(), folder));
@@ -173,12 +176,27 @@ impl Cgroup {
         entered.map(|()| Some(cgroup)).map_err(failed("give the cell a cgroup"))
     }
 
-    /// A cell's limits never change, so only the first call does anything.
-    pub fn limit(&mut self, limits: &Limits) -> Result<(), Error> {
-        if self.events.is_none() {
-            self.events = Some(self.write_limits(limits).map_err(failed("set the cgroup's limits"))?);
+    /// Before the cell's program starts. Without a cgroup the supervisor's count keeps the limits, but for one.
+    pub fn limit(cgroup: Option<&mut Self>, limits: &Limits) -> Result<(), Error> {
+        if let Some(share) = limits.cpu_millis {
+            let why_none = || io::Error::other(delegated_cgroup().err().map(ToString::to_string).unwrap_or_default());
+            let shared = cgroup.as_ref().ok_or_else(why_none).and_then(|cgroup| cgroup.share_core(share));
+            shared.map_err(failed("limit the share of a core"))?;
+        }
+        if let Some(cgroup) = cgroup {
+            cgroup.events = Some(cgroup.write_limits(limits).map_err(failed("set the cgroup's limits"))?);
         }
         Ok(())
+    }
+
+    fn share_core(&self, millis: u32) -> io::Result<()> {
+        let delegated = self.folder.parent().unwrap_or(&self.folder);
+        if !has_controller(delegated, "cpu") {
+            return Err(io::Error::other(format!("{} has no cpu controller", delegated.display())));
+        }
+        // Only now, since the controller changes how all cells are scheduled.
+        set(delegated, "cgroup.subtree_control", "+cpu")?;
+        set(&self.folder, "cpu.max", format!("{} {CPU_PERIOD_MICROS}", u64::from(millis) * CPU_PERIOD_MICROS / 1000))
     }
 
     fn write_limits(&self, limits: &Limits) -> io::Result<File> {

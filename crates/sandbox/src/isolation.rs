@@ -65,7 +65,13 @@ impl Isolation {
         resolve(SHELL.as_ref()).iter().for_each(|shell| view.add_host(shell, Access::RUN));
         let arguments = [SHELL, "-c", ":"].map(Into::into).into();
         let process = Process { arguments, environment: [].into(), folder: "/".into(), output_on_descriptor_3: false };
-        let limits = Limits { memory_bytes: 64 << 20, scratch_bytes: 1 << 20, tasks: 64, output_bytes: 1 << 20 };
+        let limits = Limits {
+            memory_bytes: 64 << 20,
+            scratch_bytes: 1 << 20,
+            tasks: 64,
+            output_bytes: 1 << 20,
+            cpu_millis: None,
+        };
         let plan = Plan { view, home: format!("{OWN_FOLDER}/home").into(), process, limits, listeners: Vec::new() };
         let time = Duration::from_secs(30);
         let call = Call { input: &[], time, awaits_end: true, cancel: None, network: None, on_log: &mut |_| {} };

@@ -42,6 +42,8 @@ pub struct Limits {
     pub tasks: u32,
     /// For the output, and again for the log.
     pub output_bytes: usize,
+    /// Thousandths of a core. Only a cell with a cgroup can have this limit.
+    pub cpu_millis: Option<u32>,
 }
 
 impl Limits {

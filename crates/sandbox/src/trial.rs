@@ -15,7 +15,8 @@ use rustix::process::Pid;
 use crate::error::checked;
 use crate::{Access, Call, Cell, End, Finished, Limits, OWN_FOLDER, Plan, Process, Resource, View, resolve};
 
-const LIMITS: Limits = Limits { memory_bytes: 32 << 20, scratch_bytes: 1 << 20, tasks: 16, output_bytes: 1 << 16 };
+const LIMITS: Limits =
+    Limits { memory_bytes: 32 << 20, scratch_bytes: 1 << 20, tasks: 16, output_bytes: 1 << 16, cpu_millis: None };
 const SHORT_TIME: Duration = Duration::from_millis(50);
 /// How long an attempt waits to be stopped.
 const WAIT: Duration = Duration::from_secs(20);

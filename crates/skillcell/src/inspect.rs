@@ -64,13 +64,15 @@ fn describe_rules(rules: &Preview) -> String {
     let limits = &rules.limits;
     let listed =
         |words: Vec<String>, otherwise: &str| if words.is_empty() { otherwise.into() } else { words.join(" ") };
+    let share =
+        limits.cpu_millis.map(|millis| format!(", at {} of a core", f64::from(millis) / 1000.0)).unwrap_or_default();
     let summary = [
         ("workspace", rules.workspace.clone().unwrap_or_else(|| "none; name one with --workspace".into())),
         ("command", rules.command.join(" ")),
         ("variables", rules.environment.join(" ")),
         ("network", listed(rules.network.iter().map(ToString::to_string).collect(), "its own loopback only")),
         ("secrets", listed(rules.secrets.iter().flat_map(SecretRequest::spellings).collect(), "none")),
-        ("time", format!("{} ms", limits.timeout_ms)),
+        ("time", format!("{} ms{share}", limits.timeout_ms)),
         ("memory", format!("{} MiB, and {} MiB of scratch space", limits.memory_mb, limits.scratch_mb)),
         ("processes", format!("{} with threads", limits.tasks)),
         ("output", format!("{} MiB", limits.output_mb)),

@@ -19,8 +19,8 @@ use crate::{Program, Protocol, Result, Retry, Runtime, RuntimeKind};
 
 const MAX_STEPS: usize = 1000;
 const MAX_PARALLEL: u32 = 64;
-const ONLY_FOR_CODE: &str = "entryPoint command stdout runtime protocol memoryMb reuse warm retry fallback cacheTtlMs \
-    calls sandbox runtimeDependencies setup binaryPaths";
+const ONLY_FOR_CODE: &str = "entryPoint command stdout runtime protocol memoryMb cpuMillis reuse warm retry fallback \
+    cacheTtlMs calls sandbox runtimeDependencies setup binaryPaths";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[schemars(rename = "Workflow")]
@@ -123,7 +123,7 @@ impl Workflow {
             let action = keys_of::<WrittenAction>();
             let parts = [("", keys_of::<WrittenStep>()), ("/retry", keys_of::<Retry>()), ("/undo", action)];
             for (part, known) in parts.into_iter().chain([("/on_failure", action)]) {
-                source.allow_only(&format!("/steps/{index}{part}"), known, &[])?;
+                source.allow_only(&format!("/steps/{index}{part}"), known)?;
             }
         }
         let own = keys.iter().filter_map(|key| Some((*key, source.value.get(key)?.clone())));

@@ -18,7 +18,8 @@ use crate::logs::{Log, tail};
 use crate::network::Network;
 use crate::programs::Programs;
 
-const LIMITS: Limits = Limits { memory_bytes: 8 << 30, scratch_bytes: 2 << 30, tasks: 2048, output_bytes: 64 << 20 };
+const LIMITS: Limits =
+    Limits { memory_bytes: 8 << 30, scratch_bytes: 2 << 30, tasks: 2048, output_bytes: 64 << 20, cpu_millis: None };
 /// Compilers, and whatever else the system has for building.
 const TOOLS: &[&str] = &[
     "/bin",

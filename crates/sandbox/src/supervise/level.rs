@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Supervisor;
+use crate::cgroup::Cgroup;
 use crate::mediate::Mediator;
 use crate::script::{Action, Script};
 use crate::usage::{self, Members};
@@ -13,6 +14,7 @@ use crate::{Error, Isolation, Limits, Plan, Resource, View};
 impl Supervisor {
     /// Takes the steps that build the rest of the tree, and returns those that are the first process's to carry out.
     pub fn lay_out(&mut self, plan: &Plan, mut steps: Script, built: Arc<View>) -> Result<Script, Error> {
+        Cgroup::limit(self.init.cgroup.as_mut(), &plan.limits)?;
         self.denials.built = built.clone();
         if self.init.isolation == Isolation::Namespaces {
             steps.push(Action::Enter, "", &[], 0, 0);

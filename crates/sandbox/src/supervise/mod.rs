@@ -159,7 +159,6 @@ impl Supervisor {
 
     /// `None` once the turn has what it waits for.
     fn attend(&mut self, turn: &mut Turn<'_, '_>) -> Result<Option<End>, Error> {
-        self.init.cgroup.iter_mut().try_for_each(|cgroup| cgroup.limit(turn.limits))?;
         self.init.watch(Some(turn.deadline.saturating_duration_since(Instant::now())))?;
         // A process that stays is counted across its calls. Any other is still starting.
         if turn.until != (Until::Frame { stays: true }) || self.alarm_at.is_none_or(|at| at > turn.deadline) {

@@ -38,7 +38,8 @@ impl Place {
         let world = World::new();
         world.python(KEYS, HOARD);
         let cgroup = PathBuf::from("/sys/fs/cgroup").join(world.root.file_name().unwrap());
-        world.sh(&format!("echo +memory +pids >/sys/fs/cgroup/cgroup.subtree_control; mkdir {}", cgroup.display()));
+        world
+            .sh(&format!("echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control; mkdir {}", cgroup.display()));
         Self { world, cgroup }
     }
 
@@ -213,4 +214,24 @@ fn under_a_users_own_systemd_only_the_remedy_gives_a_cgroup() {
     let check = as_service("mended", check["remedies"][0]["lines"][0].as_str().unwrap());
     world.sh(&format!("systemctl kill --signal KILL {unit}"));
     assert_eq!(check["status"], "ok", "{check}");
+}
+
+#[test]
+#[ignore = "changes the machine's cgroups"]
+fn a_skill_gets_no_more_than_its_share_of_a_core() {
+    let place = Place::delegated_to_nobody();
+    let spin = "import time
+started, used = time.monotonic(), time.process_time()
+while time.process_time() < used + 0.3: pass
+reply(time.monotonic() - started)";
+    let seconds = |keys: &str, through: &[&str]| {
+        place.world.python(&format!("timeoutMs: 120000\n{keys}"), spin);
+        place.run(&[&AS_NOBODY, through].concat(), &[]).clean().as_f64().unwrap()
+    };
+    // A twentieth of a core takes 6 seconds, less what is left of the present period.
+    for through in [&[][..], &["env", "SKILLCELL_WARM=1"]] {
+        assert!(seconds("cpuMillis: 50", through) > 5.0);
+        assert_eq!(place.changes(), "");
+    }
+    assert!(seconds("", &[]) < 5.0);
 }

@@ -218,3 +218,17 @@ int main(void) { memset(malloc(60 << 20), 1, 60 << 20); if (vfork() == 0) { usle
     world.sh("cc -O0 -fno-builtin ../outside/slow.c -o ../skill/slow");
     assert_eq!(world.manifest("entryPoint: slow\nmemoryMb: 100").run(&[]).clean(), 1);
 }
+
+#[test]
+fn a_share_of_a_core_is_refused_where_there_is_no_cgroup() {
+    let world = World::new();
+    let flags = ["--allow-write", "."];
+    world.python("cpuMillis: 500", "write('ran'); reply(1)");
+    let ran = finish(world.run_command(&flags).env("SKILLCELL_CGROUP", "0"));
+    assert_has(ran.message(2, "SANDBOX_UNAVAILABLE"), "share of a core: SKILLCELL_CGROUP is 0");
+    assert_has(&ran.json()["error"]["hint"], "needs a delegated cgroup");
+    assert!(!world.has("work/ran"));
+    assert_has(world.cli(&["inspect", "../skill"]).stdout, "at 0.5 of a core");
+    world.python("", "write('ran'); reply(1)").run(&flags).clean();
+    assert!(world.has("work/ran"));
+}

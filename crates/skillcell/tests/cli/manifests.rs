@@ -113,14 +113,8 @@ fn a_serving_key_that_cannot_work_is_refused_at_its_line() {
 }
 
 #[test]
-fn a_key_that_is_not_implemented_is_refused() {
+fn keys_that_ask_for_nothing_are_taken() {
     let world = World::new();
-    for keys in ["cpuMillis: 500", "cpuMillis: 1"] {
-        assert_has(
-            world.python(keys, "reply(0)").run(&[]).message(1, "INVALID_MANIFEST"),
-            "not supported by this version",
-        );
-    }
     world.python("reuse: false\nx-note: 1\nsandbox: {allowedNetwork: [], x-why: 2}", "reply(0)").run(&[]).clean();
 }
 
