@@ -19,10 +19,12 @@ mod procfs;
 mod queries;
 mod redirect;
 mod shield;
+mod signal_sets;
 mod signals;
 mod sockets;
 mod storage;
 mod tracee;
+mod tracer;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -194,11 +196,11 @@ impl Mediator {
             SYS_fcntl if c as u32 == 0 => Ok(Answer::Resume),
             SYS_fcntl => signals::only_own(caller, family, c as u32),
             SYS_rt_sigaction => Ok(signals::restart_after_child(caller, b)),
-            SYS_alarm => Ok(shield::before_timer(caller, family, Some(SIGALRM))),
+            SYS_alarm => signals::set_timer(caller, family, Some(SIGALRM)),
             SYS_setitimer => {
-                Ok(shield::before_timer(caller, family, [SIGALRM, SIGVTALRM, SIGPROF].get(a as u32 as usize).copied()))
+                signals::set_timer(caller, family, [SIGALRM, SIGVTALRM, SIGPROF].get(a as u32 as usize).copied())
             }
-            SYS_timer_create => Ok(shield::before_timer(caller, family, None)),
+            SYS_timer_create => signals::set_timer(caller, family, None),
             SYS_setsid => groups.start_session(caller, family, self.program),
             SYS_setpgid => groups.join(caller, family, a as u32, b as u32),
             SYS_pidfd_open
@@ -259,7 +261,7 @@ impl Mediator {
 
     /// For one that is passed on to the program.
     pub fn expect_signal(&self, signal: i32) {
-        shield::before_signal(&self.family, self.program, signal);
+        shield::raise(&self.family, self.program, Some(signal));
     }
 
     pub fn kill_all(&mut self) {

@@ -15,7 +15,7 @@ use super::caller::{Answer, Caller, Target, if_spare, name_of};
 use super::family::Family;
 use super::paths::{Files, Found, Origin, Place, find_below};
 use super::redirect::run_instead;
-use super::shield::is_doomed;
+use super::signal_sets::SignalSets;
 use crate::denials::Denials;
 use crate::error::checked;
 use crate::observe::{Use, purpose_of_open};
@@ -222,7 +222,7 @@ impl Devices {
 /// Opens a named pipe as a blocking `open` does. That itself could not be ended when the caller is killed.
 fn await_other_end(caller: &Caller<'_>, family: &Family, pipe: &OwnedFd, how: OFlags) -> Result<OwnedFd> {
     let pause = || match caller.check_waiting() {
-        Ok(()) if is_doomed(family, caller.thread) => Err(Errno::INTR),
+        Ok(()) if SignalSets::of(family, caller.thread).has_fatal_pending() => Err(Errno::INTR),
         waiting => waiting.map(|()| std::thread::sleep(PIPE_CHECK)),
     };
     let end = loop {

@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 use super::caller::{Answer, Caller, write_to};
 use super::family::Family;
 use super::shield;
-use super::tracee::{RESTART, Registers, Tracee};
+use super::tracee::{RESTART, Tracee};
 
 /// What code may use below the stack pointer, and some more.
 const RED_ZONE: u64 = 256;
@@ -28,14 +28,14 @@ pub(super) fn run_instead(caller: &Caller<'_>, family: &Family, program: &Path) 
     caller.answer(Err(Errno::from_raw_os_error(RESTART)));
     tracee.wait()?;
 
-    let name_program = |registers: &mut Registers| {
+    let redirected = is_the_caller.and_then(|()| tracee.registers()).and_then(|mut registers| {
         let ([first, second, stack], path) = (PLACES, [program.as_os_str().as_bytes(), b"\0"].concat());
         let argument = if caller.call.number == libc::SYS_execve { first } else { second };
         let address = registers[stack].wrapping_sub(RED_ZONE + path.len() as u64);
         // With no room there, the call fails instead of coming round again.
         registers[argument] = write_to(caller.thread, address, &path).map_or(0, |()| address);
-    };
-    let redirected = is_the_caller.and_then(|()| tracee.change_registers(name_program));
+        tracee.set_registers(registers)
+    });
     if tracee.detach().is_err() {
         // It was killed meanwhile.
         let _ = tracee.wait();

@@ -12,57 +12,22 @@ use std::time::Duration;
 use libc::c_int;
 use rustix::io::{Errno, Result};
 
-use super::caller::{Answer, Caller};
+use super::caller::Caller;
 use super::family::Family;
-use super::tracee::{RESTART, Registers, SignalDetails, Tracee};
+use super::signal_sets::SignalSets;
+use super::tracee::{RESTART, SignalDetails, Tracee};
+use super::tracer::{self, LET_GO};
 use crate::error::checked;
-use crate::seccomp::{CAN_RESTART, never_waits};
+use crate::seccomp::CAN_RESTART;
 use crate::usage::field;
 
-/// The kernel's code for a call that starts again only with `SA_RESTART`.
-const RESTART_IF_ASKED: i32 = 512;
-/// Where a call's result and number are among the registers of x86-64.
-const PLACES: [usize; 2] = [10, 15];
-/// The code of a `SIGSTOP` that only tells the tracer to let go. The kernel uses no such code.
-const LET_GO: c_int = -77;
-const NOT_FATAL: [c_int; 8] = {
-    use libc::*;
-    [SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU]
-};
 /// No limit is counted while the supervisor waits for the tracer, so it does not wait long.
 const ATTACH_CHECKS: u32 = 200;
 const ATTACH_CHECK: Duration = Duration::from_millis(5);
 
-/// `signal` is the timer's, where a register tells.
-pub(super) fn before_timer(caller: &Caller<'_>, family: &Arc<Family>, signal: Option<c_int>) -> Answer {
-    raise(family, caller.thread, signal.map_or(u64::MAX, bit));
-    Answer::Resume
-}
-
-pub(super) fn before_signal(family: &Arc<Family>, pid: u32, signal: c_int) {
-    raise(family, pid, bit(signal));
-}
-
-/// Whether a signal waits that would have ended the thread by now, were it not traced.
-pub(super) fn is_doomed(family: &Family, thread: u32) -> bool {
-    let status = family.status(thread).unwrap_or_default();
-    let [own, shared, blocked, ignored, caught] =
-        ["SigPnd:", "ShdPnd:", "SigBlk:", "SigIgn:", "SigCgt:"].map(|name| signals(&status, name));
-    (own | shared) & !(blocked | ignored | caught | NOT_FATAL.map(bit).iter().sum::<u64>()) != 0
-}
-
-fn bit(signal: c_int) -> u64 {
-    1u64.checked_shl(signal.wrapping_sub(1) as u32).unwrap_or(0)
-}
-
-fn signals(status: &str, name: &str) -> u64 {
-    status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(name)?.trim(), 16).ok()).unwrap_or(0)
-}
-
 /// A thread can have only one tracer. If it has this one, the error is an answer that has it repeat its call without.
 pub(super) fn lower(caller: &Caller<'_>, family: &Family) -> Result<()> {
-    let tracer = field(&family.status(caller.thread)?, "TracerPid:").unwrap_or(0);
-    if !family.share_process(std::process::id(), tracer as u32) {
+    if !tracer_of(family, caller.thread).is_some_and(|tracer| family.share_process(std::process::id(), tracer)) {
         return Ok(());
     }
     let (process, mut details): (_, SignalDetails) = (family.process_of(caller.thread)?, [0; _]);
@@ -73,19 +38,16 @@ pub(super) fn lower(caller: &Caller<'_>, family: &Family) -> Result<()> {
     Err(Errno::from_raw_os_error(RESTART))
 }
 
-/// If the thread's process handles one of the `expected` signals, returns once it is traced. The tracer ends with it.
-fn raise(family: &Arc<Family>, thread: u32, expected: u64) {
-    let status = family.status(thread).unwrap_or_default();
+/// If the thread's process handles the signal, or any when that is not known, returns once the process is traced.
+pub(super) fn raise(family: &Arc<Family>, thread: u32, signal: Option<c_int>) {
     let is_wanted =
-        CAN_RESTART && signals(&status, "SigCgt:") & expected != 0 && field(&status, "TracerPid:") == Some(0);
-    let Some(process) = field(&status, "Tgid:").filter(|_| is_wanted) else { return };
+        CAN_RESTART && SignalSets::of(family, thread).handles(signal) && tracer_of(family, thread) == Some(0);
+    let Some(Ok(process)) = is_wanted.then(|| family.process_of(thread)) else { return };
     let (shared, (attaching, attached)) = (family.clone(), mpsc::channel::<()>());
     let trace = move || {
-        let is_the_cells = attach(&shared, process);
-        drop((shared, attaching));
-        while is_the_cells && let Ok((tracee, status)) = Tracee::ANY.wait() {
-            // It fails only for one that has been killed meanwhile.
-            let _ = libc::WIFSTOPPED(status).then(|| pass_on(tracee, status));
+        if attach(&shared, process) {
+            drop(attaching);
+            tracer::follow(&shared);
         }
     };
     let _ = std::thread::Builder::new().spawn(trace);
@@ -98,12 +60,11 @@ fn raise(family: &Arc<Family>, thread: u32, expected: u64) {
 }
 
 /// To every thread, since any may get a signal. Those that start later are traced from birth.
-fn attach(family: &Family, process: u64) -> bool {
+fn attach(family: &Family, process: u32) -> bool {
     let mut seen = HashSet::new();
     loop {
         let mut threads = family.proc().numbers_in(&format!("proc/{process}/task"));
-        threads
-            .retain(|thread| seen.insert(*thread) && Tracee(*thread as i32).seize(libc::PTRACE_O_TRACECLONE).is_ok());
+        threads.retain(|thread| seen.insert(*thread) && Tracee(*thread as i32).seize(tracer::OPTIONS).is_ok());
         // Only now, since a traced thread keeps its number.
         if threads.iter().any(|thread| family.require(*thread as u32).is_err()) {
             return false;
@@ -114,19 +75,6 @@ fn attach(family: &Family, process: u64) -> bool {
     }
 }
 
-/// Lets a stopped thread go on as it would have without a tracer.
-fn pass_on(tracee: Tracee, status: c_int) -> Result<()> {
-    match (status >> 16, libc::WSTOPSIG(status)) {
-        (0, libc::SIGSTOP) if tracee.signal_details()?[2] == LET_GO => tracee.detach(),
-        (0, signal) => tracee.change_registers(restart_call).and(tracee.resume(signal)),
-        (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => tracee.listen(),
-        _ => tracee.resume(0),
-    }
-}
-
-fn restart_call(registers: &mut Registers) {
-    let [result, number] = PLACES;
-    if registers[result] == -RESTART_IF_ASKED as u64 && never_waits(registers[number] as i64) {
-        registers[result] = -RESTART as u64;
-    }
+fn tracer_of(family: &Family, thread: u32) -> Option<u32> {
+    field(&family.status(thread).ok()?, "TracerPid:").map(|tracer| tracer as u32)
 }

@@ -21,7 +21,7 @@ pub(super) fn send(caller: &Caller<'_>, family: &Arc<Family>, target: i32, signa
     let is_own = |pid: u32| family.share_process(caller.thread, pid);
     let group = match target {
         1.. if is_own(target as u32) => {
-            shield::before_signal(family, caller.thread, signal);
+            shield::raise(family, caller.thread, Some(signal));
             return Ok(Answer::Resume);
         }
         1.. => return deliver(family, target as u32, signal).map(|()| DONE),
@@ -71,6 +71,12 @@ pub(super) fn send_exactly(
     deliver_with(family, thread.unwrap_or(process), scope, signal, details.as_deref()).map(|()| DONE)
 }
 
+/// `signal` is the timer's, where a register tells.
+pub(super) fn set_timer(caller: &Caller<'_>, family: &Arc<Family>, signal: Option<i32>) -> Result<Answer> {
+    shield::raise(family, caller.thread, signal);
+    Ok(Answer::Resume)
+}
+
 /// For what is sent later: only within the caller's process.
 pub(super) fn only_own(caller: &Caller<'_>, family: &Family, pid: u32) -> Result<Answer> {
     if family.share_process(caller.thread, pid) {
@@ -90,7 +96,7 @@ fn deliver_with(family: &Arc<Family>, pid: u32, scope: PidfdFlags, signal: i32, 
     let open = |scope| rustix::process::pidfd_open(Pid::from_raw((pid as i32).max(0))?, scope).ok();
     let process = open(scope).or_else(|| open(PidfdFlags::empty())).ok_or(Errno::SRCH)?;
     family.require(pid)?;
-    shield::before_signal(family, pid, signal);
+    shield::raise(family, pid, Some(signal));
     let details = details.map_or(std::ptr::null(), <[u8]>::as_ptr);
     // SAFETY: the call reads one `siginfo` unless that is null.
     checked(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, details, 0) }).map(drop)

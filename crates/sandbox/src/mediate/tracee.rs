@@ -31,6 +31,11 @@ impl Tracee {
         self.ask(libc::PTRACE_CONT, signal)
     }
 
+    /// It stops again as a call starts or ends.
+    pub fn resume_until_call(self) -> Result<()> {
+        self.ask(libc::PTRACE_SYSCALL, 0)
+    }
+
     /// Leaves it stopped until it gets `SIGCONT`.
     pub fn listen(self) -> Result<()> {
         self.ask(libc::PTRACE_LISTEN, 0)
@@ -60,19 +65,19 @@ impl Tracee {
         checked(unsafe { libc::ptrace(libc::PTRACE_GETSIGINFO, self.0, 0usize, &raw mut details) }).map(|_| details)
     }
 
-    pub fn change_registers(self, change: impl FnOnce(&mut Registers)) -> Result<()> {
-        let mut registers: Registers = [0; _];
-        let mut length = size_of::<Registers>();
-        let mut transfer = |request: c_uint, registers: &mut Registers| {
-            let mut set = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: length };
-            // SAFETY: the `iovec` is for a live buffer, and the kernel only ever shortens it.
-            checked(unsafe { libc::ptrace(request, self.0, libc::NT_PRSTATUS as usize, &raw mut set) })?;
-            length = set.iov_len;
-            Ok(())
-        };
-        transfer(libc::PTRACE_GETREGSET, &mut registers)?;
-        change(&mut registers);
-        transfer(libc::PTRACE_SETREGSET, &mut registers)
+    pub fn registers(self) -> Result<Registers> {
+        let mut registers = [0; _];
+        self.transfer(libc::PTRACE_GETREGSET, &mut registers).map(|()| registers)
+    }
+
+    pub fn set_registers(self, mut registers: Registers) -> Result<()> {
+        self.transfer(libc::PTRACE_SETREGSET, &mut registers)
+    }
+
+    fn transfer(self, request: c_uint, registers: &mut Registers) -> Result<()> {
+        let mut set = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of::<Registers>() };
+        // SAFETY: the `iovec` is for a live buffer, of which the kernel uses as much as it has registers.
+        checked(unsafe { libc::ptrace(request, self.0, libc::NT_PRSTATUS as usize, &raw mut set) }).map(drop)
     }
 
     fn ask(self, request: c_uint, number: c_int) -> Result<()> {

@@ -87,3 +87,23 @@ reply(list({race(1 + step % 15) for step in range(90)}))",
     );
     gives(&world, &["--timeout", "1m"], json!([0]));
 }
+
+#[test]
+fn an_ignored_signal_cuts_no_write_short_and_ends_no_wait() {
+    let world = World::new();
+    let code = "import ctypes, hashlib, select
+signal.alarm(600)
+def children(pause):
+    for step in range(1, 6): os.fork() or [time.sleep(step * pause), os._exit(0)]
+data, (source, sink), (answer, report) = os.urandom(1 << 20), os.pipe(), os.pipe()
+if not os.fork():
+    os.close(sink); seen = hashlib.sha256()
+    while chunk := os.read(source, 1 << 16): seen.update(chunk); time.sleep(0.02)
+    os.write(report, seen.digest()); os._exit(0)
+children(0.04); written = os.write(sink, data); os.close(sink)
+is_whole = os.read(answer, 32) == hashlib.sha256(data).digest()
+watch = select.epoll(); children(0.04)
+finish([written, is_whole, ctypes.CDLL(None).epoll_wait(watch.fileno(), ctypes.create_string_buffer(16), 1, 300)])";
+    world.python("", &format!("{WORK}{code}"));
+    gives(&world, &["--timeout", "1m"], json!([1 << 20, true, 0]));
+}
