@@ -62,8 +62,9 @@ fn explain(cause: &str, pointer: &str, source: &Source) -> Problem {
             .map_or_else(|| format!("Use {known}."), |nearest| format!("Did you mean `{nearest}`?"));
         return Problem::new(format!("unknown key `{key}`"), fix);
     }
-    let is_limit = matches!(pointer, "/timeoutMs" | "/memoryMb" | "/cpuMillis" | "/concurrency");
+    let is_limit = matches!(pointer, "/timeoutMs" | "/memoryMb" | "/concurrency");
     let expected = match expected {
+        _ if pointer == "/cpuMillis" => "a whole number of thousandths of a core, such as 500, with no unit",
         _ if is_limit || expected == Some("a nonzero u32") => "a whole number from 1 to 4294967295, with no unit",
         _ if pointer == "/version" => "a full version such as `1.0.0`",
         _ if pointer == "/permissions" => "a list of the scopes that a caller must hold, such as `[reports:read]`",

@@ -40,7 +40,7 @@ pub fn sandbox_hint(isolation: Isolation, action: &str) -> &'static str {
             "skillcell needs Linux 5.19 or later, with Landlock enabled. It never runs a skill unconfined. Run `skillcell doctor`."
         }
         _ if is("limit the share of a core") => {
-            "`cpuMillis` needs a delegated cgroup with the cpu controller. Start skillcell in one, as `skillcell doctor` shows, or remove the key."
+            "`cpuMillis` needs a delegated cgroup, as `skillcell doctor` shows, with the cpu controller: `Delegate=cpu memory pids` in skillcell's unit, or in `user@.service` for a user's own systemd."
         }
         Isolation::Namespaces if Isolation::demanded().is_some() => {
             "Allow unprivileged user namespaces, as `skillcell doctor` shows, or stop demanding `namespaces`: the `landlock` level needs none."
