@@ -10,14 +10,13 @@ use super::signal_sets::SignalSets;
 use super::tracee::{RESTART, Registers, Tracee};
 use crate::seccomp::never_waits;
 
-pub(super) const OPTIONS: c_int = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACESYSGOOD;
+pub(super) const OPTIONS: c_int = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD;
 /// The code of a `SIGSTOP` that only tells the tracer to let go. The kernel uses no such code.
 pub(super) const LET_GO: c_int = -77;
 const AT_CALL: c_int = libc::SIGTRAP | 0x80;
 
-// The kernel's codes for a call that starts again with `SA_RESTART`, and for one that does unless a handler runs.
-const RESTART_IF_ASKED: i32 = 512;
-const RESTART_UNLESS_HANDLED: i32 = 514;
+/// The kernel's code for a call that starts again only with `SA_RESTART`.
+const RESTART_IF_ASKED: i64 = 512;
 
 // Places among the registers of x86-64.
 const RESULT: usize = 10;
@@ -44,7 +43,8 @@ struct Tracer<'a> {
 impl Tracer<'_> {
     fn pass_on(&mut self, tracee: Tracee, status: c_int, unfinished: Option<Registers>) -> Result<()> {
         let (event, signal) = (status >> 16, libc::WSTOPSIG(status));
-        if let Some(mut before) = unfinished {
+        // A thread that starts a program takes the number of the first, which is gone.
+        if let Some(mut before) = unfinished.filter(|_| event != libc::PTRACE_EVENT_EXEC) {
             let result = if signal == AT_CALL { tracee.registers()?[RESULT] as i64 } else { 0 };
             // That is how a call looks as it starts.
             if result == -i64::from(libc::ENOSYS) {
@@ -58,7 +58,9 @@ impl Tracer<'_> {
             (0, AT_CALL) => tracee.resume(0),
             (0, libc::SIGSTOP) if tracee.signal_details()?[2] == LET_GO => tracee.detach(),
             (0, _) => self.deliver(tracee, signal),
-            (libc::PTRACE_EVENT_STOP, _) if signal != libc::SIGTRAP => tracee.listen(),
+            // Every thread hears of a `SIGCONT`.
+            (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => self.deliver(tracee, 0),
+            (libc::PTRACE_EVENT_STOP, _) => tracee.listen(),
             _ => tracee.resume(0),
         }
     }
@@ -66,24 +68,24 @@ impl Tracer<'_> {
     fn deliver(&mut self, tracee: Tracee, signal: c_int) -> Result<()> {
         let mut registers = tracee.registers()?;
         let (number, result) = (registers[NUMBER] as i64, registers[RESULT] as i64);
-        // Such a signal interrupts a call only because the thread is traced.
-        let is_ignored = || SignalSets::of(self.family, tracee.0 as u32).ignores(signal);
+        let is_only_for_tracer = || match signal {
+            0 => true,
+            // The write itself raised these, as it ended.
+            libc::SIGPIPE | libc::SIGXFSZ => false,
+            _ => SignalSets::of(self.family, tracee.0 as u32).ignores(signal),
+        };
         let is_write = matches!(number, libc::SYS_write | libc::SYS_sendto);
-        if is_write && (1..registers[LENGTH] as i64).contains(&result) && is_ignored() {
+        if is_write && (1..registers[LENGTH] as i64).contains(&result) && is_only_for_tracer() {
             self.unfinished.insert(tracee.0, registers);
             registers[BUFFER] += result as u64;
             registers[LENGTH] -= result as u64;
             registers[RESULT] = -RESTART as u64;
             return tracee.set_registers(registers).and_then(|()| tracee.resume_until_call());
         }
-        // -1 is no call at all, and the other two have begun something.
-        let can_repeat = !matches!(number, -1 | libc::SYS_close | libc::SYS_connect);
-        let code = match i32::try_from(result.wrapping_neg()) {
-            Ok(RESTART_IF_ASKED) if never_waits(number) => RESTART,
-            Ok(libc::EINTR) if can_repeat && is_ignored() => RESTART_UNLESS_HANDLED,
-            _ => return tracee.resume(signal),
-        };
-        registers[RESULT] = -code as u64;
-        tracee.set_registers(registers).and_then(|()| tracee.resume(signal))
+        if result == -RESTART_IF_ASKED && never_waits(number) {
+            registers[RESULT] = -RESTART as u64;
+            tracee.set_registers(registers)?;
+        }
+        tracee.resume(signal)
     }
 }

@@ -88,22 +88,41 @@ reply(list({race(1 + step % 15) for step in range(90)}))",
     gives(&world, &["--timeout", "1m"], json!([0]));
 }
 
-#[test]
-fn an_ignored_signal_cuts_no_write_short_and_ends_no_wait() {
-    let world = World::new();
-    let code = "import ctypes, hashlib, select
+/// It is traced, and has more `data` than a pipe holds.
+const WRITER: &str = "import hashlib
 signal.alarm(600)
-def children(pause):
-    for step in range(1, 6): os.fork() or [time.sleep(step * pause), os._exit(0)]
-data, (source, sink), (answer, report) = os.urandom(1 << 20), os.pipe(), os.pipe()
+data, (source, sink) = os.urandom(1 << 20), os.pipe()
+def children():
+    for step in range(1, 6): os.fork() or [time.sleep(step * 0.04), os._exit(0)]
+def in_thread(work): thread = threading.Thread(target=work); thread.start(); return thread
+";
+
+#[test]
+fn an_ignored_signal_cuts_no_write_short() {
+    let world = World::new();
+    let code = "answer, report = os.pipe()
 if not os.fork():
     os.close(sink); seen = hashlib.sha256()
-    while chunk := os.read(source, 1 << 16): seen.update(chunk); time.sleep(0.02)
+    while chunk := os.read(source, 1 << 16): seen.update(chunk); time.sleep(0.02); os.kill(os.getppid(), signal.SIGCONT)
     os.write(report, seen.digest()); os._exit(0)
-children(0.04); written = os.write(sink, data); os.close(sink)
-is_whole = os.read(answer, 32) == hashlib.sha256(data).digest()
-watch = select.epoll(); children(0.04)
-finish([written, is_whole, ctypes.CDLL(None).epoll_wait(watch.fileno(), ctypes.create_string_buffer(16), 1, 300)])";
-    world.python("", &format!("{WORK}{code}"));
-    gives(&world, &["--timeout", "1m"], json!([1 << 20, true, 0]));
+children(); written = [os.write(sink, data)]
+in_thread(lambda: written.append(os.write(sink, data))).join(); os.close(sink)
+finish([written, os.read(answer, 32) == hashlib.sha256(data * 2).digest()])";
+    world.python("", &format!("{WORK}{WRITER}{code}"));
+    gives(&world, &["--timeout", "1m"], json!([[1 << 20, 1 << 20], true]));
+}
+
+#[test]
+fn a_write_that_is_being_finished_ends_with_its_reader_or_its_program() {
+    let world = World::new();
+    for code in [
+        "in_thread(lambda: [os.read(source, 1), time.sleep(0.1), os.close(source)])
+finish(0 < os.write(sink, data) < len(data))",
+        "after = 'import os; os.fork() or os._exit(0); os.wait(); print(\"true\")'
+children(); in_thread(lambda: [time.sleep(0.3), os.execv(sys.executable, [sys.executable, '-c', after])])
+os.write(sink, data)",
+    ] {
+        world.python("", &format!("{WORK}{WRITER}{code}"));
+        gives(&world, &["--timeout", "1m"], json!(true));
+    }
 }
