@@ -100,7 +100,9 @@ def rows(stage: Stage, effort: Effort) -> Iterator[Row]:
 
     yield from searches(few, many, effort)
     yield alone("`install`, among 10,000", seconds_of(many, "install", str(many.skill("new", "echo/echo.py").folder)))
-    yield alone("The first `search` after that", seconds_of(many, "search", "echo"))
+    first = seconds_of(many, "search", "echo")
+    row = alone("The first `search` after that", first)
+    yield replace(row, target=f"at most {MOST_SEARCH_MS} ms", holds=first * 1000 <= MOST_SEARCH_MS)
     for count, seconds in zip(large.values(), installs):
         yield alone(f"`install`, 100 MB in {count:,} files", seconds)
     yield alone("`list`, 10,000", seconds_of(many, "list"))
