@@ -1,7 +1,5 @@
 //! The host's own proxy, from `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
 
-use std::sync::LazyLock;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::Uri;
@@ -29,21 +27,27 @@ fn setting(names: &[&str]) -> Option<(String, String)> {
     names.find_map(|name| Some((std::env::var(&name).ok().filter(|value| !value.trim().is_empty())?, name)))
 }
 
+/// The entries of `NO_PROXY` that hold for a port, as curl has them. Go has taught people `*.domain` and `host:port`.
+fn exempt_on(port: u16, list: &str) -> String {
+    let entry = |entry: &str| match entry.parse().ok().and_then(|it: Authority| Some((it.port_u16()?, it))) {
+        Some((own, address)) => (own == port).then(|| address.host().trim_matches(['[', ']']).to_owned()),
+        None => Some(entry.to_owned()),
+    };
+    Vec::from_iter(list.replace("*.", ".").split(',').map(str::trim).filter_map(entry)).join(",")
+}
+
 impl Proxy {
     pub fn to(target: &Target) -> Result<Option<Self>, Fault> {
-        // Only for its reading of `NO_PROXY`. It takes a URL that it cannot parse for no proxy at all.
-        static WANTED: LazyLock<Matcher> = LazyLock::new(|| {
-            // Go and Java have taught people to write `*.domain`.
-            let exempt = setting(&["NO_PROXY"]).unwrap_or_default().0.replace("*.", ".");
-            Matcher::builder().all("http://proxy").no(exempt).build_lossy()
-        });
         let variable = if target.port == HTTP_PORT { "HTTP_PROXY" } else { "HTTPS_PROXY" };
         let Some((url, name)) = (!target.is_on_loopback()).then(|| setting(&[variable, "ALL_PROXY"])).flatten() else {
             return Ok(None);
         };
         let uri: Uri = format!("http://{target}").parse().map_err(failed)?;
         let unusable = || failed(format!("{name} is not of the form http://[USER:PASSWORD@]HOST[:PORT]"));
-        WANTED.intercept(&uri).map(|_| Self::parse(&url).ok_or_else(unusable)).transpose()
+        let exempt = setting(&["NO_PROXY"]).unwrap_or_default().0;
+        // Only for its reading of `NO_PROXY`. It takes a URL that it cannot parse for no proxy at all.
+        let wanted = Matcher::builder().all("http://proxy").no(exempt_on(target.port, &exempt)).build_lossy();
+        wanted.intercept(&uri).map(|_| Self::parse(&url).ok_or_else(unusable)).transpose()
     }
 
     /// People type logins with any characters in them, escaped or not.
@@ -91,6 +95,13 @@ impl Proxy {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_exemption_with_a_port_holds_for_that_port_alone() {
+        let list = "a.test, *.b.test:443,c.test:80, 10.0.0.1:443,[fd00::1]:443,fd00::443,::1,10.0.0.0/8,*";
+        assert_eq!(exempt_on(443, list), "a.test,.b.test,10.0.0.1,fd00::1,fd00::443,::1,10.0.0.0/8,*");
+        assert_eq!(exempt_on(80, list), "a.test,c.test,fd00::443,::1,10.0.0.0/8,*");
+    }
 
     #[test]
     fn a_login_is_read_as_it_was_typed() {

@@ -245,7 +245,8 @@ fn the_hosts_proxy_and_authority_are_used_and_stay_outside() {
     let run = |flags: &str| {
         let proxy = internet.fill("http://ann:hidden@127.0.0.1:{proxy}");
         let mut command = internet.command(&format!("--allow-net far.test,far.test:25,far.test:22 {flags}"));
-        finish(command.env("HTTPS_PROXY", &proxy).env("http_proxy", &proxy).env("NO_PROXY", "other.test, *.api.test"))
+        let exempt = internet.fill("other.test, far.test:8443, *.api.test:{http}");
+        finish(command.env("HTTPS_PROXY", &proxy).env("http_proxy", &proxy).env("NO_PROXY", exempt))
     };
     let far = format!("--allow-net {FAR_ADDRESS},{FAR_ADDRESS}:25,{FAR_ADDRESS}:22");
     let code = "import smtplib
