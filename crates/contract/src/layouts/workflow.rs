@@ -37,7 +37,8 @@ pub(super) fn is_workflow(file: &Path) -> bool {
     let text = file.parent().zip(file.file_name()).and_then(|(folder, name)| {
         Document::read_text(&SkillFiles::Folder(folder.canonicalize().ok()?), name.as_ref()).ok()
     });
-    text.is_some_and(|text| text.contains("skill:") && text.lines().any(|line| line.starts_with("steps:")))
+    let unquoted = text.map(|text| text.replace(['"', '\''], ""));
+    unquoted.is_some_and(|text| text.contains("skill:") && text.lines().any(|line| line.starts_with("steps:")))
 }
 
 /// The workflow that a folder stands for. One that has skills in it stays a folder of skills.
