@@ -55,7 +55,7 @@ pub use error::{Error, ErrorCode, Result, Violation, ViolationKind, invalid};
 pub use files::{EmbeddedFiles, SkillFiles};
 pub use health::HealthCheck;
 pub use installed::{Installed, Policy, Rate, Seal};
-pub use layouts::{defines_skill, has_own_manifest, is_listed_manifest};
+pub use layouts::{defines_skill, has_own_manifest, is_listed_entry_point, is_listed_manifest};
 pub use manifest::{About, MetricKind, Sandbox, SideEffects, SkillType, manifest_schema};
 pub use mask::Mask;
 pub use packages::{Dependencies, Ecosystem, Origin, Package, PythonOptions};

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use skillcell_contract::{Contract, Error, ErrorCode, PathAccess, PathValue, Result, defines_skill, text};
+use skillcell_contract::{
+    Contract, Error, ErrorCode, PathAccess, PathValue, Result, defines_skill, is_listed_entry_point, text,
+};
 
 use crate::pattern::Pattern;
 use crate::{Grants, MAX_MOUNTS, Need, Permit, Scope, Surroundings};
@@ -216,7 +218,9 @@ impl<'a> Proposal<'a> {
         let changes_skill = |root: &Path| {
             let is_searched = |folder: &&Path| folder.starts_with(root) && (*folder != root || workspace == Some(root));
             let is_others = |place: &Path| Some(place) != self.contract.files.root() && defines_skill(place);
-            path.access == PathAccess::Write && pattern.base.path.ancestors().take_while(is_searched).any(is_others)
+            let mut searched = pattern.base.path.ancestors().take_while(is_searched);
+            let is_entry_point = || pattern.base.path != root && is_listed_entry_point(&pattern.base.path);
+            path.access == PathAccess::Write && (searched.any(is_others) || is_entry_point())
         };
         if roots.iter().all(|root| pattern.is_guarded_below(root, surroundings) || changes_skill(root)) {
             self.needs.insert(pattern.need());

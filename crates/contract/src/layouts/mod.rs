@@ -15,6 +15,7 @@ use crate::source::Source;
 use crate::{Error, ErrorCode, Replies, Result, SkillFiles, is_skill_md, skill_md_in};
 
 pub(crate) use schema_json::possible_catalogues;
+pub use snake_case::is_listed_entry_point;
 
 const OWN_MANIFESTS: [&str; 3] = ["skill.json", "skill.yaml", "skill.yml"];
 const OTHER_MANIFESTS: [&str; 3] = ["manifest.json", "contract.json", "schema.json"];

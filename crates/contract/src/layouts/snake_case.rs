@@ -2,11 +2,34 @@
 
 use std::path::Path;
 
-use super::Layout;
+use serde_json::Value;
+
+use super::{Layout, is_listed_manifest};
+use crate::document::Document;
 use crate::source::Source;
-use crate::{Result, SkillFiles};
+use crate::{Result, SkillFiles, folders};
 
 pub(super) const EXECUTORS: &str = "executors";
+
+fn named_file(manifest: &Value) -> Option<&str> {
+    manifest.get("entryPoint").or(manifest.pointer("/command/0"))?.as_str()
+}
+
+/// Whether a `skills/NAME.yaml` runs `file`, or would once it is there.
+pub fn is_listed_entry_point(file: &Path) -> bool {
+    let own_name = file.file_name().unwrap_or_default().to_string_lossy();
+    let runs_it = |root: &Path, folder: &Path, name: &Path| {
+        let text = Document::read_text(&SkillFiles::Folder(folder.to_owned()), name).ok()?;
+        let manifest =
+            Document::parse(name.to_owned(), Some(text).filter(|it| it.contains(&*own_name))?, "yaml").ok()?;
+        Some(root.join(named_file(&manifest.value)?) == file)
+    };
+    file.ancestors().skip(1).any(|root| {
+        let folder = if root.ends_with("skills") { root.to_owned() } else { root.join("skills") };
+        let mut names = folders::names_in(&folder).into_iter().filter(|name| is_listed_manifest(&folder.join(name)));
+        names.any(|name| runs_it(root, &folder, name.as_ref()) == Some(true))
+    })
+}
 
 pub(super) fn read(mut source: Source, manifest: &Path) -> Result<Layout> {
     source.rename("/input_schema", "/inputSchema")?;
@@ -25,7 +48,7 @@ pub(super) fn read(mut source: Source, manifest: &Path) -> Result<Layout> {
 
     let names = [source.value["name"].as_str().unwrap_or_default().into(), stem.to_string_lossy()];
     let executors = names.map(|name| format!("{EXECUTORS}/{name}.js"));
-    let named_file = source.get("/entryPoint").or(source.get("/command/0")).and_then(|file| file.as_str());
+    let named_file = named_file(&source.value);
     let candidates = named_file.map_or_else(|| executors.to_vec(), |file| vec![file.to_owned()]);
     let project = folder.parent().filter(|_| folder.ends_with("skills"));
     let mut places =

@@ -42,18 +42,22 @@ fn so_does_writing_into_one_of_another_layout() {
         ("plain/index.js", String::new()),
         ("skills/snake.yaml", format!("input_schema: {schema}")),
         ("executors/snake.js", String::new()),
+        ("skills/named.yaml", format!("input_schema: {schema}\nentryPoint: ./lib/named.js")),
+        ("lib/named.js", String::new()),
         ("workflow.yaml", "name: flow\nsteps: [{name: a, skill: snake}]".into()),
         ("extension/manifest.json", r#"{"manifest_version": 3}"#.into()),
     ] {
         world.write(&format!("work/{file}"), text);
     }
     let write = |path| world.cli(&["run", "file-write", "--input", &writing(path).to_string()]);
-    let new = ["notes/scripts/new.py", "skills/executors/snake.js", "skills-catalog.yaml"];
-    for path in new.into_iter().chain(["plain/index.js", "skills/snake.yaml", "executors/snake.js", "workflow.yaml"]) {
+    let new = ["notes/scripts/new.py", "skills/executors/snake.js", "skills/lib/named.js", "skills-catalog.yaml"];
+    let old = ["plain/index.js", "skills/snake.yaml", "executors/snake.js", "lib/named.js", "workflow.yaml"];
+    for path in new.into_iter().chain(old) {
         assert_has(write(path).message(3, "PERMISSION_DENIED"), "needs approval to write");
     }
     write("extension/index.js").clean();
     write("skills/README.md").clean();
+    write("named.js").clean();
 }
 
 #[test]
