@@ -28,6 +28,14 @@ impl Installer<'_> {
         purpose: Purpose,
         pin: impl FnOnce() -> Result<()>,
     ) -> Result<Plan> {
+        let plan = self.shelve(candidates, skipped, purpose)?;
+        pin()?;
+        self.settle(&Vec::from_iter(candidates.iter().map(|it| &it.choice)), purpose)?;
+        Ok(plan)
+    }
+
+    /// Installs them for a user. A project goes on using what its lock pins.
+    pub(crate) fn shelve(&self, candidates: &[Candidate], skipped: Vec<Skipped>, purpose: Purpose) -> Result<Plan> {
         self.keep_staged()?;
         let mut plan = Plan { publishers: self.new_publishers(candidates)?, skipped, steps: Vec::new() };
         let (scratch, mut all) = (self.store().staging()?, Vec::new());
@@ -61,11 +69,12 @@ impl Installer<'_> {
         let pinned = plan.steps.iter().filter(|_| self.project.is_some()).map(|step| self.current(&step.name));
         let (pinned, choices) = (pinned.collect::<Result<Vec<_>>>()?, Vec::from_iter(all.iter().map(|it| &it.choice)));
         self.switch(&choices, purpose, &pinned, &mut plan.steps)?;
-        pin()?;
-        if self.project.is_some() {
-            self.switch(&choices, purpose, &[], &mut plan.steps)?;
-        }
         Ok(plan)
+    }
+
+    /// Once a project's lock pins them, what they replace need not stay.
+    pub(crate) fn settle(&self, choices: &[&Choice], purpose: Purpose) -> Result<()> {
+        if self.project.is_some() { self.switch(choices, purpose, &[], &mut []) } else { Ok(()) }
     }
 
     fn new_publishers(&self, candidates: &[Candidate]) -> Result<Vec<(String, String)>> {

@@ -32,7 +32,7 @@ pub use plan::{Plan, Step};
 pub use publish::Publication;
 pub use registries::{Named, Registries};
 pub use remove::Removed;
-pub use unsigned::{Available, Fetched, Skipped};
+pub use unsigned::{Available, Skipped};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -47,7 +47,6 @@ pub struct Options {
     pub skills: Vec<String>,
     /// Another name for the one skill that is taken.
     pub alias: Option<String>,
-    pub fetched: Fetched,
 }
 
 /// For one command. It reads a project's files once, so make another after a change.
@@ -59,6 +58,7 @@ pub struct Installer<'a> {
     pub on_log: &'a (dyn Fn(&Meta, &LogLine) + Sync),
     project: Option<Project>,
     opened: RefCell<HashMap<String, Rc<Registry>>>,
+    fetched: unsigned::Fetched,
     /// The names of packages that were put in the store, and are not installed yet.
     unsettled: RefCell<HashSet<String>>,
     /// Admitted packages, before and after they are moved into the store.
@@ -85,6 +85,7 @@ impl<'a> Installer<'a> {
             on_log: &|_, _| {},
             project,
             opened: RefCell::default(),
+            fetched: unsigned::Fetched::default(),
             unsettled: RefCell::default(),
             staged: RefCell::default(),
             kept: RefCell::default(),

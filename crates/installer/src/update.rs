@@ -1,12 +1,13 @@
 //! `update` and `rollback`.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::slice;
 
 use semver::Version;
-use skillcell_contract::{Range, Result};
+use skillcell_contract::{ErrorCode, Permission, Range, Result};
 use skillcell_registry::Registry;
-use skillcell_store::{Installation, Origin, Wanted};
+use skillcell_store::{Choice, Installation, Origin, Project, Wanted};
 
 use crate::apply::Purpose;
 use crate::fetch::{Candidate, best};
@@ -19,6 +20,18 @@ pub(crate) struct Offer {
     /// The highest within the range, if that is an upgrade.
     pub wanted: Option<Version>,
     pub latest: Version,
+}
+
+/// What is on a project's shelf and not yet in its lock, by name.
+type Unpinned = BTreeMap<String, Choice>;
+
+/// A workflow's steps and a health check's calls are checked against what the lock pins.
+fn depends_on_pins(fetched: &Result<Option<Candidate>>) -> bool {
+    let is_call = |permission: &Permission| matches!(permission, Permission::Call(_));
+    match fetched {
+        Ok(update) => update.as_ref().is_some_and(|it| it.choice.installation.permissions.iter().any(is_call)),
+        Err(error) => error.code == ErrorCode::InvalidManifest,
+    }
 }
 
 impl Installer<'_> {
@@ -65,18 +78,56 @@ impl Installer<'_> {
         Ok(self.offer(name, &current, Some(range).filter(|_| name != skill))?.and_then(|offer| offer.wanted))
     }
 
-    /// Takes the highest version within its range, or a folder as it is now.
-    pub fn update(&self, skill: &str) -> Result<Plan> {
-        let ((name, range), _turn) = (parse(skill)?, self.take_turn()?);
-        let range = Some(range).filter(|_| name != skill);
-        let Some(candidate) = self.fetch_update(name, range.clone())? else { return Ok(Plan::default()) };
-        self.apply(slice::from_ref(&candidate), Vec::new(), Purpose::Install, || self.pin([(&candidate.choice, range)]))
+    /// Takes the highest version within each one's range, or a folder as it is now. One that fails does not hold up the
+    /// others. `on_outcome` hears of each in turn, perhaps before a project's lock has it: writing that for each would take
+    /// time that grows with the square of their number.
+    pub fn update(&mut self, skills: &[String], mut on_outcome: impl FnMut(Result<Plan>)) -> Result<()> {
+        let (_turn, mut unpinned) = (self.take_turn()?, Unpinned::new());
+        for skill in skills {
+            on_outcome(self.update_one(skill, &mut unpinned));
+            self.release_packages();
+        }
+        self.pin_updates(&mut unpinned)
     }
 
-    /// Whether it is an unsigned skill that its source still has as it is. Many can be asked of one installer.
-    pub fn is_up_to_date(&self, name: &str) -> bool {
-        let is_unsigned = self.current(name).is_ok_and(|current| current.is_some_and(|it| it.is_unsigned()));
-        is_unsigned && self.fetch_update(name, None).is_ok_and(|update| update.is_none())
+    fn update_one(&mut self, skill: &str, unpinned: &mut Unpinned) -> Result<Plan> {
+        let (name, range) = parse(skill)?;
+        let range = Some(range).filter(|_| name != skill);
+        let mut fetched = self.fetch_update(name, range.clone());
+        if unpinned.contains_key(name) || !unpinned.is_empty() && depends_on_pins(&fetched) {
+            self.release_packages();
+            self.pin_updates(unpinned)?;
+            fetched = self.fetch_update(name, range.clone());
+        }
+        let Some(candidate) = fetched? else { return Ok(Plan::default()) };
+        // A range changes `skills.yaml` too, which can fail for this skill alone.
+        if self.project.is_none() || range.is_some() {
+            let pin = || self.pin([(&candidate.choice, range)]);
+            let plan = self.apply(slice::from_ref(&candidate), Vec::new(), Purpose::Install, pin);
+            self.read_project_again();
+            return plan;
+        }
+        let plan = self.shelve(slice::from_ref(&candidate), Vec::new(), Purpose::Install)?;
+        unpinned.insert(name.to_owned(), candidate.choice);
+        Ok(plan)
+    }
+
+    fn pin_updates(&mut self, unpinned: &mut Unpinned) -> Result<()> {
+        if unpinned.is_empty() {
+            return Ok(());
+        }
+        self.pin(unpinned.values().map(|choice| (choice, None)))?;
+        self.read_project_again();
+        self.settle(&Vec::from_iter(std::mem::take(unpinned).values()), Purpose::Install)
+    }
+
+    fn read_project_again(&mut self) {
+        self.project = self.project.as_ref().map(|project| Project::at(&project.folder));
+    }
+
+    /// Each holds descriptors. What is not on a shelf by now is not wanted.
+    fn release_packages(&self) {
+        drop((self.staged.take(), self.kept.take()));
     }
 
     fn fetch_update(&self, name: &str, range: Option<Range>) -> Result<Option<Candidate>> {

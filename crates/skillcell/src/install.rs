@@ -131,6 +131,16 @@ pub fn change(
     approver: Approver,
     act: impl FnOnce(&Installer<'_>) -> Result<Plan>,
 ) -> Result<Plan> {
+    change_many(harness, options, approver, |installer, show| show(act(installer)))
+}
+
+/// `act` passes the outcome of each plan through its second argument, before it starts on the next.
+pub fn change_many<T>(
+    harness: &Harness,
+    options: Options,
+    approver: Approver,
+    act: impl FnOnce(&mut Installer<'_>, &dyn Fn(Result<Plan>) -> Result<Plan>) -> T,
+) -> T {
     // Each package of a plan is held by a descriptor.
     crate::gateway::allow_many_files();
     let (logs, is_shown) = (LogPrinter::default(), std::cell::Cell::new(false));
@@ -146,10 +156,15 @@ pub fn change(
     let mut installer = Installer::new(harness, options);
     installer.confirm = &confirm;
     installer.on_log = &on_log;
-    let plan = act(&installer);
-    logs.flush(std::time::Duration::MAX);
-    plan.iter().filter(|_| !is_shown.get()).for_each(|plan| output::tell(&plan.to_string()));
-    plan
+    act(&mut installer, &|plan| {
+        logs.flush(std::time::Duration::MAX);
+        let was_shown = is_shown.take();
+        plan.inspect(|plan| {
+            if !was_shown {
+                output::tell(&plan.to_string());
+            }
+        })
+    })
 }
 
 pub fn describe(step: &Step) -> String {

@@ -8,10 +8,10 @@ use clap::Args;
 use serde_json::json;
 use skillcell_contract::{Error, Result};
 use skillcell_harness::Harness;
-use skillcell_installer::{Installer, Options, Plan};
+use skillcell_installer::{Installer, Plan, Step};
 
 use crate::arguments::parse_duration;
-use crate::install::{Approver, Changing, change, describe};
+use crate::install::{Approver, Changing, change_many, describe};
 use crate::output;
 use crate::run::with_command_hint;
 
@@ -38,11 +38,17 @@ impl UpdateArguments {
         if self.skills.is_empty() { installer.names() } else { Ok(self.skills.clone()) }
     }
 
-    fn update(&self, harness: &Harness, options: Options, skill: &str, approver: Approver) -> Result<Plan> {
-        let approver = approver.unless(self.changing.yes);
-        let mut plan = change(harness, options, approver, |installer| installer.update(skill))?;
-        plan.steps.retain(|step| step.changed);
-        Ok(plan)
+    /// For each skill, the steps that changed something.
+    fn update(&self, harness: &Harness, skills: &[String], approver: Approver) -> Result<Vec<Result<Vec<Step>>>> {
+        let (approver, mut outcomes) = (approver.unless(self.changing.yes), Vec::new());
+        let changed = |plan: Plan| Vec::from_iter(plan.steps.into_iter().filter(|step| step.changed));
+        let pinned = change_many(harness, self.changing.options(), approver, |installer, show| {
+            installer.update(skills, |plan| outcomes.push(show(plan).map(changed)))
+        });
+        if pinned.is_err() {
+            outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(output::explain);
+        }
+        pinned.map(|()| outcomes)
     }
 }
 
@@ -54,14 +60,16 @@ pub fn main(harness: &Harness, arguments: &UpdateArguments) -> ExitCode {
         Ok(names) => names,
         Err(error) => return output::fail(&error, as_json),
     };
+    let outcomes = match arguments.update(harness, &names, Approver::Person) {
+        Ok(outcomes) => outcomes,
+        Err(error) => return output::fail(&error, as_json),
+    };
     let (mut reports, mut text, mut status) = (Vec::new(), String::new(), 0);
-    let options = arguments.changing.options();
-    let looking = Installer::new(harness, options.clone());
-    for name in Vec::from_iter(names.iter().filter(|name| !looking.is_up_to_date(name))) {
-        match arguments.update(harness, options.clone(), name, Approver::Person).map_err(with_command_hint) {
-            Ok(plan) => {
-                text.extend(plan.steps.iter().map(describe));
-                reports.extend(plan.steps.iter().map(|step| json!(step)));
+    for (name, outcome) in names.iter().zip(outcomes) {
+        match outcome.map_err(with_command_hint) {
+            Ok(steps) => {
+                text.extend(steps.iter().map(describe));
+                reports.extend(steps.iter().map(|step| json!(step)));
             }
             Err(error) if names.len() == 1 => return output::fail(&error, as_json),
             Err(error) => {
@@ -100,14 +108,13 @@ fn watch(harness: &Harness, arguments: &UpdateArguments) -> ! {
                     continue;
                 }
             };
+            let outcomes = arguments.update(harness, std::slice::from_ref(&name), Approver::Nobody);
             let updated =
-                arguments.update(harness, arguments.changing.options(), &name, Approver::Nobody).map_err(|error| {
-                    match &error.remedy[..] {
-                        [] => error,
-                        flags => Error { hint: Some(format!("skillcell update {name} {}", flags.join(" "))), ..error },
-                    }
+                outcomes.and_then(|mut outcomes| outcomes.remove(0)).map_err(|error| match &error.remedy[..] {
+                    [] => error,
+                    flags => Error { hint: Some(format!("skillcell update {name} {}", flags.join(" "))), ..error },
                 });
-            for step in updated.iter().flat_map(|plan| &plan.steps) {
+            for step in updated.iter().flatten() {
                 crate::connect::refresh(harness);
                 output::report(Ok(step), arguments.changing.place.json, |step| describe(step));
             }

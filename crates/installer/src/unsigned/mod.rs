@@ -18,7 +18,7 @@ use skillcell_store::{Beside, Choice, Installation, Origin, Provenance, UNSIGNED
 use crate::fetch::Candidate;
 use crate::{Installer, invalid, not_found};
 use discover::Found;
-pub use tree::Fetched;
+pub(crate) use tree::Fetched;
 use tree::{Kind, Tree};
 
 #[derive(Clone, Serialize)]
@@ -114,7 +114,7 @@ impl Installer<'_> {
         // A site's skills are in folders of their names.
         let wanted =
             Vec::from_iter(wanted.iter().chain(&source.skill).filter_map(|it| it.split('/').next()).map(str::to_owned));
-        let tree = Tree::remote(self.store(), &self.options.fetched, &source, commit, &wanted)?;
+        let tree = Tree::remote(self.store(), &self.fetched, &source, commit, &wanted)?;
         Ok(Opened { tree, reference: source.reference, within: source.path, skill: source.skill })
     }
 

@@ -33,8 +33,8 @@ pub(crate) enum Kind {
 }
 
 /// The repositories that one command has fetched, so that all their skills come from one commit and one transfer.
-#[derive(Clone, Default)]
-pub struct Fetched(Rc<RefCell<Trees>>);
+#[derive(Default)]
+pub(crate) struct Fetched(RefCell<Trees>);
 
 /// By address and revision.
 type Trees = HashMap<(String, Option<String>), Result<Rc<Tree>>>;

@@ -135,6 +135,47 @@ fn a_folder_of_the_project_is_pinned_by_its_digest() {
 }
 
 #[test]
+fn updating_a_project_pins_all_but_what_fails_or_is_refused() {
+    let world = World::new();
+    let (user, names) = (world.user(), ["a", "broken", "c", "wider"]);
+    world.write("work/skills.yaml", "");
+    names.iter().for_each(|name| world.add_skill(name, name, "1.0.0", ""));
+    user.does("install ../skills/a ../skills/broken ../skills/c ../skills/wider");
+    for (name, keys) in names.into_iter().zip(["", "timeoutMs: soon", "", "sandbox: {env: [A]}"]) {
+        world.add_skill(name, name, "1.1.0", keys);
+    }
+    let ran = user.cli("update --json");
+    let outcome = |it: &Value| json!([it["name"], it.get("version").unwrap_or(&it["error"]["code"])]);
+    assert_eq!(
+        ran.json().as_array().unwrap().iter().map(outcome).collect::<Value>(),
+        json!([["a", "1.1.0"], ["broken", "INVALID_MANIFEST"], ["c", "1.1.0"], ["wider", "PERMISSION_DENIED"]])
+    );
+    let running = || names.map(|name| user.runs(name)["is"].clone());
+    assert_eq!(running(), ["1.1.0", "1.0.0", "1.1.0", "1.0.0"]);
+
+    assert_eq!(user.gets("update wider wider --yes").as_array().unwrap().len(), 1);
+    assert_eq!(running(), ["1.1.0", "1.0.0", "1.1.0", "1.1.0"]);
+}
+
+#[test]
+fn a_workflow_is_checked_against_the_skills_that_the_same_update_brought() {
+    let world = World::new();
+    let user = world.user();
+    let release = |version: &str, field: &str| {
+        let schema = json!({ "type": "object", "properties": { field: {} }, "additionalProperties": false });
+        world.add_skill("fetch", "fetch", version, &format!("inputSchema: {schema}"));
+        let steps = json!([{ "name": "one", "skill": "fetch", "input": { field: 1 }, "output": "got" }]);
+        world.write("skills/report/workflow.yaml", format!("name: report\nversion: {version}\nsteps: {steps}\n"));
+    };
+    world.write("work/skills.yaml", "");
+    release("1.0.0", "old");
+    user.does("install ../skills/fetch ../skills/report --yes");
+    release("2.0.0", "new");
+    user.does("update");
+    assert_eq!(user.runs("report"), json!({ "got": { "is": "2.0.0" } }));
+}
+
+#[test]
 fn a_locked_server_has_only_what_the_lock_pins() {
     let world = World::new();
     let (author, user) = cloned(&world, "");
