@@ -31,6 +31,14 @@ pub(crate) struct Init {
 
 impl Init {
     pub fn start(isolation: Isolation) -> Result<Self, Error> {
+        match Self::start_once(isolation) {
+            // The helper may have been killed. With another channel, since it may have forked first.
+            Err(_) if starter::has_helper() => Self::start_once(isolation),
+            started => started,
+        }
+    }
+
+    fn start_once(isolation: Isolation) -> Result<Self, Error> {
         let (channel, inner_channel) = UnixStream::pair().map_err(cannot("create a socket"))?;
         let watchdog = Timer::new()?;
         let (pid, pidfd) = starter::fork(isolation, inner_channel.as_fd(), watchdog.as_fd())?;

@@ -51,6 +51,10 @@ pub fn start_helper() -> Result<(), Error> {
     Ok(())
 }
 
+pub(crate) fn has_helper() -> bool {
+    HELPER.get().is_some()
+}
+
 pub(crate) fn fork(
     isolation: Isolation,
     channel: BorrowedFd<'_>,

@@ -202,6 +202,23 @@ fn an_edited_script_runs_at_once() {
 }
 
 #[test]
+fn a_call_outlives_the_helper_that_was_to_start_its_cell() {
+    let world = World::new();
+    let server = world.shell("", "echo 1").serve(&["../skill", "--warm-memory", "0"]);
+    let owner = server.owner();
+    assert_eq!(owner.invoke("sample", &json!({})).result(), 1);
+    eventually("only the helper is left", || descendants(&server).len() == 1);
+    let helper = Pid::from_raw(descendants(&server)[0] as i32).unwrap();
+    rustix::process::kill_process(helper, Signal::STOP).unwrap();
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| owner.invoke("sample", &json!({})));
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        rustix::process::kill_process(helper, Signal::KILL).unwrap();
+        assert_eq!(call.join().unwrap().result(), 1);
+    });
+}
+
+#[test]
 fn calls_go_on_after_every_worker_is_killed_and_none_outlives_the_server() {
     for (keys, entry_point, code) in [
         ("", "main.py", "print(1)"),
