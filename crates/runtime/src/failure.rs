@@ -27,6 +27,11 @@ pub(crate) fn sandbox_error(error: skillcell_sandbox::Error) -> Error {
         Unavailable { action, cause } if action.starts_with("copy") && cause.kind() == ErrorKind::PermissionDenied => {
             (ErrorCode::PermissionDenied, "An output file that exists must be readable.")
         }
+        Unavailable { action, .. } if action == "hear from the helper" => {
+            let error = Error { retryable: true, ..Error::new(ErrorCode::ServiceUnavailable, message) };
+            return error
+                .with_hint("The skill has not run. The server's helper was killed, perhaps for lack of memory.");
+        }
         Unavailable { action, .. } => (ErrorCode::SandboxUnavailable, sandbox_hint(Isolation::current(), action)),
     };
     Error::new(code, message).with_hint(hint)
