@@ -22,7 +22,8 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(crate) struct Init {
     pub isolation: Isolation,
     pub pid: Pid,
-    pidfd: OwnedFd,
+    /// Readable once it has ended, which a process that shares its channel would hide.
+    pub pidfd: OwnedFd,
     pub channel: UnixStream,
     /// It also ends when this rings.
     watchdog: Timer,

@@ -130,8 +130,9 @@ impl WarmCell {
     pub fn is_ready(&self) -> bool {
         let Supervisor { init, parent, streams, .. } = &self.supervisor;
         let stray_output = streams.output.as_ref().filter(|_| matches!(self.style, Style::Stays { .. }));
-        let quiet = [Some(init.channel.as_fd()), parent.as_ref().map(AsFd::as_fd), stray_output.map(AsFd::as_fd)];
-        let quiet = quiet.into_iter().flatten().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let of_program = parent.iter().map(AsFd::as_fd).chain(stray_output.map(AsFd::as_fd));
+        let quiet = [init.channel.as_fd(), init.pidfd.as_fd()].into_iter().chain(of_program);
+        let quiet = quiet.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let mut polled: Vec<_> = quiet.chain([PollFd::new(&self.host_mounts, PollFlags::PRI)]).collect();
         rustix::event::poll(&mut polled, Some(&Timespec::default())) == Ok(0)
     }

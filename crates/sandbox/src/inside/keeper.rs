@@ -23,6 +23,7 @@ const MAX_DEPTH: usize = 16;
 
 pub(super) struct Keeper {
     pub rules: Ruleset,
+    pid: Pid,
     /// The kernel's list of this process's children, which takes in every orphan of the cell.
     children: OwnedFd,
     storage: OnceCell<Memory>,
@@ -33,9 +34,20 @@ impl Keeper {
         let rules = new_rules(Isolation::Landlock)?;
         // So that `killall skillcell` leaves it to clear up.
         let _ = rustix::thread::set_name(c"cell-keeper");
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).map_err(cannot("adopt orphans"))?;
+        let pid = rustix::process::getpid();
+        rustix::process::set_child_subreaper(Some(pid)).map_err(cannot("adopt orphans"))?;
         let children = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-        Ok(Self { rules, children: children.map_err(cannot("list a process's children"))?, storage: OnceCell::new() })
+        let children = children.map_err(cannot("list a process's children"))?;
+        Ok(Self { rules, pid, children, storage: OnceCell::new() })
+    }
+
+    /// Has the calling child die with the keeper. Otherwise it would hold the channel open, and wait for ever.
+    pub fn tie_child(&self) -> Result<()> {
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if rustix::process::getppid() != Some(self.pid) {
+            exit();
+        }
+        Ok(())
     }
 
     pub fn apply(&self, step: &Step<'_>) -> Result<()> {
@@ -57,7 +69,7 @@ impl Keeper {
         let length = rustix::io::pread(&self.children, &mut list, 0).unwrap_or(0);
         let whole = list[..length].split_inclusive(|byte| *byte == b' ').filter_map(|word| word.strip_suffix(b" "));
         for child in whole.filter_map(|word| Pid::from_raw(str::from_utf8(word).ok()?.parse().ok()?)) {
-            let group = rustix::process::getpgid(Some(child)).ok().filter(|group| *group != rustix::process::getpid());
+            let group = rustix::process::getpgid(Some(child)).ok().filter(|group| *group != self.pid);
             let _ = group.map(|group| rustix::process::kill_process_group(group, Signal::KILL));
             let _ = rustix::process::kill_process(child, Signal::KILL);
         }

@@ -115,7 +115,8 @@ impl<'a> Launch<'a> {
     fn confine(&self) -> Result<&Program, Failure<'_>> {
         let Surroundings { inheritance, ground } = self.surroundings;
         drop_capabilities().map_err(cannot("drop capabilities"))?;
-        if let Ground::Host(_) = ground {
+        if let Ground::Host(keeper) = ground {
+            keeper.tie_child().map_err(cannot("tie the program to the first process"))?;
             // So that it can be killed as a group that the first process is not in.
             rustix::process::setpgid(None, None).map_err(cannot("start a process group"))?;
         }

@@ -1,5 +1,7 @@
 //! Warm cells follow the host and survive mishaps, and `reuse` and `context.cache` remember for one caller only.
 
+use std::os::fd::OwnedFd;
+
 use rustix::process::{Pid, PidfdFlags, Signal};
 
 use crate::server::{Client, Server};
@@ -218,6 +220,37 @@ fn a_call_outlives_the_helper_that_was_to_start_its_cell() {
     });
 }
 
+fn open(pid: &u32) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(Pid::from_raw(*pid as i32)?, PidfdFlags::empty()).ok()
+}
+
+fn has_ended(process: &OwnedFd) -> bool {
+    let mut polled = [rustix::event::PollFd::new(process, rustix::event::PollFlags::IN)];
+    rustix::event::poll(&mut polled, Some(&Default::default())) == Ok(1)
+}
+
+#[test]
+fn a_waiting_cell_ends_with_its_first_process_and_takes_no_call() {
+    let world = World::new();
+    let server = world.shell("", "echo 1").serve(&["../skill"]);
+    warm_result(&server.owner(), &json!({}));
+    eventually("a cell waits, beside the helper", || descendants(&server).len() >= 3);
+    let is_child = |pid: &&u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        status.contains(&format!("PPid:\t{}\n", server.child.id()))
+    };
+    let found = descendants(&server);
+    let all: Vec<_> = found.iter().filter_map(open).collect();
+    let children: Vec<_> = found.iter().filter(is_child).filter_map(open).collect();
+    let signal_server = |signal| rustix::process::kill_process(Pid::from_child(&server.child), signal).unwrap();
+    // So that it cannot be the one to clear up.
+    signal_server(Signal::STOP);
+    children.iter().for_each(|child| _ = rustix::process::pidfd_send_signal(child, Signal::KILL));
+    eventually("the whole cell ends", || all.iter().all(has_ended));
+    signal_server(Signal::CONT);
+    assert_eq!(server.owner().invoke("sample", &json!({})).result(), 1);
+}
+
 #[test]
 fn calls_go_on_after_every_worker_is_killed_and_none_outlives_the_server() {
     for (keys, entry_point, code) in [
@@ -229,11 +262,6 @@ fn calls_go_on_after_every_worker_is_killed_and_none_outlives_the_server() {
         let world = World::new();
         let mut server = world.skill(keys, entry_point, code).serve(&["../skill"]);
         warm_result(&server.owner(), &json!({}));
-        let open = |pid: &u32| rustix::process::pidfd_open(Pid::from_raw(*pid as i32)?, PidfdFlags::empty()).ok();
-        let has_ended = |process: &std::os::fd::OwnedFd| {
-            let mut polled = [rustix::event::PollFd::new(process, rustix::event::PollFlags::IN)];
-            rustix::event::poll(&mut polled, Some(&Default::default())) == Ok(1)
-        };
         let workers: Vec<_> = descendants(&server).iter().filter_map(open).collect();
         assert!(workers.len() >= 2);
         workers.iter().for_each(|worker| _ = rustix::process::pidfd_send_signal(worker, Signal::KILL));
